@@ -1,0 +1,1 @@
+"""From one sweep file to readable fuzzy controllers and evidence that holds over seeds."""

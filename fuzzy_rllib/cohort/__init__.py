@@ -1,0 +1,1 @@
+"""Many seeds as one: stacked parameters, random streams, rollouts and replay."""

@@ -1,0 +1,1 @@
+"""Bundles: a trained policy in the forms that run without this package."""

@@ -1,0 +1,1 @@
+"""Gymnasium plants, and how any environment is described and stepped in batches."""

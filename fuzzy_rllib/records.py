@@ -1,0 +1,132 @@
+"""What passes between planning, training and tracking. Plain data: reading it needs neither torch nor Ray."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Direction = Literal["min", "max"]
+Status = Literal["pending", "running", "interrupted", "finished", "diverged", "failed"]
+Table = dict[str, list[Any]]
+"""Columns of equal length, by name, holding JSON values."""
+
+
+class PlannedRun(BaseModel):
+    """One variant on one seed."""
+
+    seed: int
+    identity: str
+    """Digest of all that decides the weights. Within a sweep, one identity is one MLflow run."""
+    evaluation_identity: str
+    """Digest of all that decides the scores. If only this changed, the checkpoint is evaluated again."""
+
+
+class Variant(BaseModel):
+    """One fully resolved setting of environment, algorithm, policy and evaluation."""
+
+    name: str
+    settings: dict[str, Any]
+    """The JSON form of `VariantSettings`, defaults included."""
+    runs: list[PlannedRun]
+    rules: int | None
+    """None for a policy without rules; the cap for one that grows them."""
+    parameters: int
+    metrics: dict[str, Direction]
+    conditions: list[str]
+    teacher: str | None = None
+
+
+class Comparison(BaseModel):
+    variant: str
+    baseline: str
+    condition: str
+    metric: str
+
+
+class Family(BaseModel):
+    """Comparisons that share one Holm correction."""
+
+    name: str
+    comparisons: list[Comparison]
+
+
+class Selection(BaseModel):
+    """Who may win, and on which validation score."""
+
+    metric: str
+    condition: str
+    variants: list[str]
+
+
+class Plan(BaseModel):
+    """A sweep file, validated and expanded. Each `run` stores its plan, and readers follow the latest."""
+
+    format_version: Literal[1] = 1
+    name: str
+    source: str
+    """The text of the sweep file."""
+    overrides: list[str]
+    """The `--set` arguments."""
+    variants: list[Variant]
+    families: list[Family]
+    select: Selection
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class CurvePoint:
+    """One seed's progress at one moment of training. Every value is finite."""
+
+    seed: int
+    env_steps: int
+    updates: int
+    values: dict[str, float]
+    """`validation/<metric>`, and `train/<name>` for episode returns, losses and rule counts."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What training left of one run."""
+
+    status: Literal["finished", "diverged"]
+    reason: str | None
+    env_steps: int
+    updates: int
+    seconds: float
+    """This seed's share of its cohort's training time."""
+    parameters: int
+    rules: int | None
+    weights_sha256: str
+    checkpoint: bytes
+    """The chosen policy, as `policies.checkpoint` writes it."""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A checkpoint's scores. A value that is not finite is NaN."""
+
+    validation: dict[str, dict[str, float]]
+    """Condition -> metric -> mean over the validation scenarios, which all seeds share."""
+    test: dict[str, dict[str, list[float]]]
+    """Condition -> metric -> one value per test scenario."""
+    tables: dict[str, Table] = field(default_factory=dict)
+    """What the variant's analyses measured, by name."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    traceback: str
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    """The end of one run. A run that trained and then failed in evaluation keeps its training."""
+
+    seed: int
+    training: Training | None = None
+    """None if training failed, or if a stored checkpoint was only evaluated again."""
+    evaluation: Evaluation | None = None
+    failure: Failure | None = None
+    files: dict[str, bytes] = field(default_factory=dict)
+    """Further artifacts of the run, by file name."""

@@ -1,0 +1,1 @@
+"""The record of every sweep. This is the only package that imports MLflow."""
