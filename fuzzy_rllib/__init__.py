@@ -1,1 +1,28 @@
-"""From one sweep file to readable fuzzy controllers and evidence that holds over seeds."""
+"""From one sweep file to readable fuzzy controllers and evidence that holds over seeds.
+
+The functions here mirror the commands. Each loads what it needs when it is first used, so importing this
+package loads neither torch, Ray nor MLflow.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from fuzzy_rllib import envs  # registers the shipped plants with Gymnasium
+from fuzzy_rllib.errors import InputError
+
+_MODULES = {
+    "plan": "fuzzy_rllib.sweep.preview",
+    "run": "fuzzy_rllib.sweep.running",
+}
+
+__all__ = ["InputError", "envs", *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
