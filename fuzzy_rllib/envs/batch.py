@@ -1,10 +1,12 @@
 """Independent copies of an environment, stepped together."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fuzzy_rllib.errors import InputError
 
 
 class Step(NamedTuple):
@@ -14,6 +16,13 @@ class Step(NamedTuple):
     reward: np.ndarray  # float64 [copies]
     terminated: np.ndarray  # bool [copies]
     truncated: np.ndarray  # bool [copies]
+    link_rewards: np.ndarray | None = None  # float64 [copies, links], if the environment declares links
+
+    @classmethod
+    def idle(cls, copies: int, obs_dim: int, links: int) -> "Step":
+        obs = np.zeros((copies, obs_dim), np.float32)
+        link_rewards = np.zeros((copies, links)) if links else None
+        return cls(obs, np.zeros(copies), np.zeros(copies, bool), np.zeros(copies, bool), link_rewards)
 
 
 class EnvBatch(ABC):
@@ -44,3 +53,20 @@ class EnvBatch(ABC):
 
     def close(self) -> None:  # noqa: B027 - array plants hold nothing to release
         """Release what the copies hold."""
+
+    def _without_failed(self, active: np.ndarray) -> np.ndarray:
+        if self.errors:
+            active = active.copy()
+            active[list(self.errors)] = False
+        return active
+
+
+def declared_metrics(metadata: Mapping[str, Any], reported: Mapping[str, Any]) -> dict[str, float]:
+    """The value of each metric that an environment declares, out of those it reported."""
+    declared = metadata.get("metrics", {})
+    if missing := [name for name in declared if name not in reported]:
+        raise InputError(
+            f'The environment declares {", ".join(map(repr, missing))} in metadata["metrics"], '
+            'but the last step of an episode did not report that in info["metrics"].'
+        )
+    return {name: float(np.asarray(reported[name]).item()) for name in declared}

@@ -8,7 +8,7 @@ from fuzzy_rllib.settings import Count, Number, Settings
 
 
 class InputSettings(Settings):
-    """One entry of the observation. Whatever is left out comes from the environment."""
+    """One entry of the observation. What is left out comes from the environment. A string is its `name`."""
 
     name: str | None = None
     """What rules and figures call this input."""
@@ -16,6 +16,11 @@ class InputSettings(Settings):
     """Its physical unit."""
     range: tuple[Number, Number] | None = None
     """The lowest and highest value that fuzzy sets should cover."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _range_ascends(self) -> Self:

@@ -21,12 +21,14 @@ class DiscreteActions(BaseModel):
     """The action that index 0 stands for."""
     values: list[float] | None = None
     """The physical value of each action, where the environment states one."""
+    unit: str = ""
 
 
 class ContinuousActions(BaseModel):
     kind: Literal["continuous"] = "continuous"
     low: list[float]
     high: list[float]
+    unit: str = ""
 
 
 class Task(BaseModel):
@@ -34,6 +36,8 @@ class Task(BaseModel):
     actions: DiscreteActions | ContinuousActions
     metrics: dict[str, Direction]
     """`return`, `length` and those that the environment declares."""
+    links: list[list[int]] = []
+    """For each continuous action, the inputs of the link that it drives, if each link has its own reward."""
 
     @property
     def obs_dim(self) -> int:

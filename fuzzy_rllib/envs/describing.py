@@ -1,0 +1,167 @@
+"""What a policy needs to know of an environment: its inputs, actions and metrics."""
+
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from pydantic import BaseModel, ValidationError, field_validator
+
+from fuzzy_rllib.envs.classic_tasks import CLASSIC_TASKS
+from fuzzy_rllib.envs.making import make_batch, make_env
+from fuzzy_rllib.envs.settings import EnvSettings, InputSettings
+from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions, Input, Task
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.records import Direction
+
+HUGE = 1e6
+"""Environments write "no bound" as infinity, the largest float32 or 1e6 and the like."""
+PROBE_COPIES, PROBE_STEPS = 4, 500
+
+
+class _Metadata(BaseModel):
+    """The keys of an environment's `metadata` that are read here."""
+
+    inputs: list[InputSettings] = []
+    action_values: list[float] | None = None
+    action_unit: str = ""
+    metrics: dict[str, Direction] = {}
+    links: list[list[int]] = []
+
+    @field_validator("metrics")
+    @classmethod
+    def _leave_built_in_names(cls, metrics: dict[str, Direction]) -> dict[str, Direction]:
+        if metrics.keys() & {"return", "length"}:
+            raise ValueError("`return` and `length` are measured for every environment; choose another name")
+        return metrics
+
+
+def describe(env: EnvSettings) -> Task:
+    """Build the environment once, without resetting or stepping it. The file's `inputs` win over its own."""
+    with closing(_build(env)) as built:
+        metadata = _metadata(env, built)
+        return Task(
+            inputs=_inputs(env, getattr(built, "observation_space", None), metadata),
+            actions=_actions(env, getattr(built, "action_space", None), metadata),
+            metrics={"return": "max", "length": "max"} | metadata.metrics,
+            links=metadata.links,
+        )
+
+
+def measure_ranges(task: Task, env: EnvSettings) -> Task:
+    """Give each unbounded input the range that it takes under random actions, the same for every seed."""
+    if all(entry.range for entry in task.inputs):
+        return task
+    inputs = [
+        entry if entry.range else entry.model_copy(update={"range": _covering(values)})
+        for entry, values in zip(task.inputs, _probe(task, env).T, strict=True)
+    ]
+    return task.model_copy(update={"inputs": inputs})
+
+
+def _build(env: EnvSettings) -> gymnasium.Env:
+    try:
+        return make_env(env)
+    except InputError:
+        raise
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        # Gymnasium's own advice for Box2D leads to a source build, though a wheel exists.
+        cause = "run `pip install Box2D pygame`." if "box2d" in str(error).lower() else str(error)
+        raise InputError(f"Environment {env.id!r} needs a module that is missing: {cause}") from error
+    except Exception as error:
+        given = f" with {env.kwargs}" if env.kwargs else ""
+        cause = str(error).partition(" was raised from the environment creator")[0]
+        raise InputError(
+            f"Cannot build environment {env.id!r}{given}: {type(error).__name__}: {cause}"
+        ) from error
+
+
+def _metadata(env: EnvSettings, built: gymnasium.Env) -> _Metadata:
+    stock = type(built.unwrapped).__module__.startswith("gymnasium.")
+    known = CLASSIC_TASKS.get(env.id.rpartition("-v")[0], {}) if stock else {}
+    try:
+        return _Metadata.model_validate(known | built.metadata)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = "".join(f"[{key!r}]" for key in first["loc"])
+        raise InputError(f"Environment {env.id!r}, metadata{place}: {first['msg']}") from error
+
+
+def _inputs(env: EnvSettings, space: Any, metadata: _Metadata) -> list[Input]:
+    if not _is_vector(space):
+        raise InputError(
+            f"Environment {env.id!r} observes {space}; policies need a vector (a one-dimensional Box). "
+            "Register it inside gymnasium.wrappers.FlattenObservation."
+        )
+    fields: list[dict[str, Any]] = [
+        {"name": f"x{index}", "range": _bounds(low, high)}
+        for index, (low, high) in enumerate(zip(space.low, space.high, strict=True))
+    ]
+    for source, stated in (('metadata["inputs"]', metadata.inputs), ("env.inputs", env.inputs)):
+        if stated and len(stated) != len(fields):
+            raise InputError(f"{source} lists {len(stated)} inputs, but {env.id!r} observes {len(fields)}.")
+        for entry, settings in zip(fields, stated, strict=False):
+            entry |= settings.model_dump(exclude_none=True)
+    name, count = Counter(entry["name"] for entry in fields).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} inputs of {env.id!r} are named {name!r}; give each its own name.")
+    return [Input(**entry) for entry in fields]
+
+
+def _actions(env: EnvSettings, space: Any, metadata: _Metadata) -> DiscreteActions | ContinuousActions:
+    values, unit = metadata.action_values, metadata.action_unit
+    if isinstance(space, Discrete):
+        if values is not None and len(values) != space.n:
+            raise InputError(
+                f'metadata["action_values"] lists {len(values)}, but {env.id!r} acts in {space}.'
+            )
+        return DiscreteActions(count=int(space.n), start=int(space.start), values=values, unit=unit)
+    if not (_is_vector(space) and np.issubdtype(space.dtype, np.floating)):
+        raise InputError(
+            f"Environment {env.id!r} acts in {space}; policies need Discrete or a one-dimensional Box of floats."
+        )
+    if not space.is_bounded():
+        raise InputError(f"Environment {env.id!r} acts in {space}; continuous actions need finite bounds.")
+    return ContinuousActions(low=space.low.tolist(), high=space.high.tolist(), unit=unit)
+
+
+def _is_vector(space: Any) -> bool:
+    return isinstance(space, Box) and len(space.shape) == 1 and space.shape[0] > 0
+
+
+def _bounds(low: np.generic, high: np.generic) -> tuple[float, float] | None:
+    bounds = float(str(low)), float(str(high))  # a float32 0.07 reads 0.07, not 0.07000000029802322
+    return bounds if -HUGE < bounds[0] < bounds[1] < HUGE else None
+
+
+def _probe(task: Task, env: EnvSettings) -> np.ndarray:
+    """Observations [samples, obs_dim] under random actions."""
+    rng, actions = np.random.default_rng(0), task.actions
+    if isinstance(actions, DiscreteActions):
+        drawn = actions.start + rng.integers(actions.count, size=(PROBE_STEPS, PROBE_COPIES))
+    else:
+        size = PROBE_STEPS, PROBE_COPIES, task.out_dim
+        drawn = rng.uniform(actions.low, actions.high, size).astype(np.float32)
+    with closing(make_batch(env, PROBE_COPIES)) as batch:
+        seen = [batch.reset(np.arange(PROBE_COPIES), rng.integers(2**63, size=PROBE_COPIES).tolist())]
+        for chosen in drawn:
+            step = batch.step(chosen, np.ones(PROBE_COPIES, bool))
+            seen.append(step.obs)
+            if (ended := np.flatnonzero(step.terminated | step.truncated)).size:
+                seen.append(batch.reset(ended))
+            for error in batch.errors.values():
+                raise error
+    return np.concatenate(seen)
+
+
+def _covering(values: np.ndarray) -> tuple[float, float]:
+    """A range around the values: centred on zero if they take both signs, and never empty."""
+    finite = values[np.isfinite(values)].tolist() or [0.0]
+    low, high = min(finite), max(finite)
+    if low < 0 < high:
+        reach = float(f"{max(-low, high):.3g}")
+        return -reach, reach
+    margin = 0.0 if low < high else max(1.0, abs(low))
+    return low - margin, high + margin
