@@ -120,7 +120,7 @@ def _actions(env: EnvSettings, space: Any, metadata: _Metadata) -> DiscreteActio
         return DiscreteActions(count=int(space.n), start=int(space.start), values=values, unit=unit)
     if not (_is_vector(space) and np.issubdtype(space.dtype, np.floating)):
         raise InputError(
-            f"Environment {env.id!r} acts in {space}; policies need Discrete or a one-dimensional Box of floats."
+            f"Environment {env.id!r} acts in {space}; policies need Discrete or a vector of floats."
         )
     if not space.is_bounded():
         raise InputError(f"Environment {env.id!r} acts in {space}; continuous actions need finite bounds.")

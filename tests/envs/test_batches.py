@@ -40,7 +40,7 @@ def test_each_copy_is_gymnasium_make_bit_for_bit(env, kind, copies, seed):
     for turn in range(260):
         actions, active = space.sample(), rng.random(copies) < (0.7 if turn % 2 else 1)
         step = batch.step(actions, active)
-        assert not (step.reward[~active].any() or (step.terminated | step.truncated)[~active].any())
+        assert not np.array(step[1:4])[:, ~active].any()
         for copy in np.flatnonzero(active):
             obs, reward, terminated, truncated, info = stock[copy].step(actions[copy])
             assert step.obs[copy].tobytes() == obs.tobytes()
