@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Discrete
-from pydantic import BaseModel, ValidationError, field_validator
+from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 
 from fuzzy_rllib.envs.classic_tasks import CLASSIC_TASKS
 from fuzzy_rllib.envs.making import make_batch, make_env
@@ -29,6 +29,7 @@ class _Metadata(BaseModel):
     action_unit: str = ""
     metrics: dict[str, Direction] = {}
     links: list[list[int]] = []
+    lqr: dict[str, JsonValue] = {}
 
     @field_validator("metrics")
     @classmethod
@@ -47,6 +48,7 @@ def describe(env: EnvSettings) -> Task:
             actions=_actions(env, getattr(built, "action_space", None), metadata),
             metrics={"return": "max", "length": "max"} | metadata.metrics,
             links=metadata.links,
+            lqr=metadata.lqr,
         )
 
 

@@ -57,6 +57,13 @@ class MassSpringDamper(ArrayPlant):
         ],
         "action_values": FORCES.tolist(),
         "action_unit": "N",
+        "lqr": {  # the nominal plant's linear part, in the coordinates of the observation
+            "a": [[0, 1, 0], [-5, -0.8, 0], [1, 0, 0]],
+            "b": [[0], [-1], [0]],
+            "dt": DT,
+            "q": [100, 1, 10],
+            "r": [0.01],
+        },
         "metrics": {
             "mae": "min",
             "rmse": "min",

@@ -1,9 +1,10 @@
 """What a policy needs to know of an environment. Plain data, kept with every checkpoint and bundle."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import Direction
 
 
@@ -38,6 +39,17 @@ class Task(BaseModel):
     """`return`, `length` and those that the environment declares."""
     links: list[list[int]] = []
     """For each continuous action, the inputs of the link that it drives, if each link has its own reward."""
+    lqr: dict[str, Any] = {}
+    """The environment's linear model and weights, which an `lqr` policy uses unless it is given others."""
+
+    def input_index(self, reference: str | int) -> int:
+        """The position of an input that a setting gives by name or by position."""
+        names = [entry.name for entry in self.inputs]
+        if reference in names:
+            return names.index(str(reference))
+        if isinstance(reference, int) and 0 <= reference < len(names):
+            return reference
+        raise InputError(f"There is no input {reference!r}; the inputs, from 0, are {', '.join(names)}.")
 
     @property
     def obs_dim(self) -> int:
