@@ -57,6 +57,8 @@ class Search(BaseModel):
     """The sections as the file gives them, without defaults: what a proposal's values are laid over."""
     while_tuning: dict[str, Any]
     """Laid over every proposal, but not over the winner."""
+    forced: dict[str, Any] = {}
+    """What `--set` lays over everything."""
     teachers: list[dict[str, Any]] = []
     """Settings to train first on the tuning seeds. Each teaches the next, and the last teaches the trials."""
     winner: SearchTrial | None = None

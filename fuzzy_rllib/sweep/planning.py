@@ -1,0 +1,120 @@
+"""From a sweep file to a plan. Planning starts no Ray, trains nothing and writes nothing."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from fuzzy_rllib.records import Plan, Variant
+from fuzzy_rllib.search.records import Search, SearchTrial
+from fuzzy_rllib.sweep.dependencies import find_teachers, next_search
+from fuzzy_rllib.sweep.expansion import Draft, apply_overrides, expand
+from fuzzy_rllib.sweep.families import Questions
+from fuzzy_rllib.sweep.identity import planned_runs, training_digest
+from fuzzy_rllib.sweep.inspection import Inspected, Inspector
+from fuzzy_rllib.sweep.layers import as_layer, plain
+from fuzzy_rllib.sweep.power import warnings_about
+from fuzzy_rllib.sweep.problems import validated
+from fuzzy_rllib.sweep.reading import locate, parse_sweep, read_text
+from fuzzy_rllib.sweep.schema import SweepFile
+from fuzzy_rllib.sweep.searches import SearchPlanner
+from fuzzy_rllib.sweep.user_code import importable
+from fuzzy_rllib.sweep.variant import resolve
+
+__all__ = ["freeze", "make_plan", "next_search", "plan_as_json"]
+
+
+def make_plan(sweep: str | Path, overrides: Sequence[str] = ()) -> Plan:
+    """Validate and expand a sweep, given by path or shipped name. `overrides` are `--set`'s KEY=VALUE."""
+    path = locate(sweep)
+    return _plan(read_text(path), path.name, path.parent, overrides, frozen={})
+
+
+def freeze(plan: Plan, folder: Path, variant: str, winner: SearchTrial) -> Plan:
+    """The plan with a search's winner as that variant's settings. Its ablations and students follow."""
+    searches = {each.name: each.search for each in plan.variants if each.search}
+    searches[variant] = searches[variant].model_copy(update={"winner": winner})
+    frozen = {name: search for name, search in searches.items() if search.winner}
+    return _plan(plan.source, plan.name, folder, plan.overrides, frozen)
+
+
+def plan_as_json(plan: Plan) -> dict[str, Any]:
+    """What `plan --json` prints."""
+    variants = [
+        {"seeds": [run.seed for run in variant.runs]}
+        | variant.model_dump(mode="json", exclude={"runs": True, "search": {"base", "forced", "teachers"}})
+        for variant in plan.variants
+    ]
+    return {
+        "name": plan.name,
+        "runs": sum(len(variant.runs) for variant in plan.variants),
+        "variants": [{"name": variant["name"]} | variant for variant in variants],
+        **plan.model_dump(mode="json", include={"families", "select", "warnings"}),
+    }
+
+
+def _plan(
+    source: str, label: str, folder: Path, overrides: Sequence[str], frozen: Mapping[str, Search]
+) -> Plan:
+    data, forced = apply_overrides(parse_sweep(source, label), overrides)
+    data = as_layer(data)
+    sweep = validated(SweepFile, data, fallback=label)
+    winners = {name: as_layer(search.winner.values) for name, search in frozen.items() if search.winner}
+    drafts = expand(data, sweep, forced, winners)
+    settings = {draft.name: resolve(draft.layer, draft.name.where) for draft in drafts}
+    dumped = {name: each.model_dump(mode="json") for name, each in settings.items()}
+
+    # The user's code may print, and under --json standard output holds JSON alone.
+    with importable(folder, dumped.values()), redirect_stdout(sys.stderr):
+        inspector = Inspector(folder)
+        inspected = {d.name: inspector.inspect(d.name, d.layer, settings[d.name]) for d in drafts}
+        teachers = find_teachers(drafts, inspected)
+        questions = Questions(data, sweep, drafts, inspected)
+        planner = SearchPlanner(drafts, inspected, teachers, forced, questions.selection, inspector)
+        searches = {d.name: frozen.get(d.name) or planner.plan(d) for d in drafts if d.search is not None}
+
+    undecided = {name for name, search in searches.items() if search and not search.winner}
+    digests = _training_digests(drafts, inspected, teachers, undecided)
+    variants = [
+        Variant(
+            name=draft.name,
+            settings=plain(dumped[draft.name]),
+            runs=planned_runs(settings[draft.name], digests[draft.name], draft.seeds),
+            rules=inspected[draft.name].rules,
+            parameters=inspected[draft.name].parameters,
+            metrics=inspected[draft.name].task.metrics,
+            conditions=list(settings[draft.name].evaluation.conditions),
+            teacher=teachers.get(draft.name),
+            parent=draft.parent,
+            grid=plain(draft.grid),
+            search=searches.get(draft.name),
+        )
+        for draft in drafts
+    ]
+    families = questions.families()
+    return Plan(
+        name=sweep.name,
+        source=source,
+        overrides=list(overrides),
+        variants=variants,
+        families=families,
+        select=questions.selection,
+        warnings=warnings_about(variants, families),
+    )
+
+
+def _training_digests(
+    drafts: Sequence[Draft],
+    inspected: Mapping[str, Inspected],
+    teachers: Mapping[str, str],
+    undecided: set[str],
+) -> dict[str, str]:
+    by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}
+    digests: dict[str, str] = {}
+    for name in [*(name for name in by_name if name not in teachers), *teachers]:
+        code = inspected[name].code
+        if not undecided.isdisjoint([name, by_name[name].parent]):
+            code += f" awaiting the search of {name}"  # placeholder settings must match no stored run
+        digests[name] = training_digest(inspected[name].settings, code, digests.get(teachers.get(name, "")))
+    return digests

@@ -1,0 +1,158 @@
+"""The user's own environment and policy modules: which files they are, and importing them as they are now."""
+
+import ast
+import importlib
+import re
+import sys
+import sysconfig
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cache
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import resolve_name
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+_ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
+_NEVER_THE_USERS = sys.stdlib_module_names | {"fuzzy_rllib", "__main__"}
+
+
+def named_modules(settings: dict[str, Any]) -> list[str]:
+    """The modules before the colons in a variant's `env.id` and `policy.name`."""
+    names = (settings["env"]["id"], settings["policy"]["name"])
+    return [name.partition(":")[0] for name in names if ":" in name]
+
+
+@contextmanager
+def importable(folder: Path, variants: Iterable[dict[str, Any]]) -> Iterator[None]:
+    """Import the modules that these variants' settings name from their source, looking in `folder` first.
+
+    Python would reuse a module that it has imported before, or bytecode whose source changed within the same
+    second. Here it does neither and writes no bytecode. The caller's own imports are put back afterwards.
+    """
+    finder = _FreshFinder(folder)
+    hidden: dict[str, ModuleType] = {}
+    sys.path.insert(0, str(folder))
+    sys.meta_path.insert(0, finder)
+    importlib.invalidate_caches()
+    try:
+        for name, path in sources(folder, {name for v in variants for name in named_modules(v)}).items():
+            if name in sys.modules and not _is_installed(name, path, folder):
+                hidden[name] = sys.modules.pop(name)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Overriding environment")  # a fresh import registers again
+            yield
+    finally:
+        sys.meta_path.remove(finder)
+        sys.path.remove(str(folder))
+        for name in finder.found:
+            sys.modules.pop(name, None)
+        sys.modules.update(hidden)
+
+
+def sources(folder: Path, named: Collection[str], reached: Iterable[str] = ()) -> dict[str, Path]:
+    """The files of these modules and of the user's modules that they import, found without running any.
+
+    Installed libraries are left out, except the packages that the sweep file has `named`. A folder
+    stands for a package without `__init__.py`.
+    """
+    named_packages = {name.partition(".")[0] for name in named}
+    waiting = [*named, *reached]
+    seen: set[str] = set()
+    found: dict[str, Path] = {}
+    while waiting:
+        name = waiting.pop()
+        package = name.partition(".")[0]
+        if name in seen or package in _NEVER_THE_USERS:
+            continue
+        seen.add(name)
+        path = _path_of(_find(name, folder))
+        if path is None or (package not in named_packages and _is_installed(name, path, folder)):
+            continue
+        found[name] = path
+        waiting += [name.rpartition(".")[0] or name, *_imported_by(name, path)]
+    return dict(sorted(found.items()))
+
+
+def _find(name: str, folder: Path) -> ModuleSpec | None:
+    """Like `importlib.util.find_spec`, which would import the parent packages and trust `sys.modules`."""
+    parent, _, last = name.rpartition(".")
+    if not last.isidentifier():
+        return None
+    if parent:
+        package = _find(parent, folder)
+        within = package and package.submodule_search_locations
+        return PathFinder.find_spec(last, list(within)) if within else None
+    editable = (
+        finder.find_spec(name, None) for finder in sys.meta_path if not isinstance(finder, _FreshFinder)
+    )
+    return PathFinder.find_spec(name, [str(folder), *sys.path]) or next(filter(None, editable), None)
+
+
+def _path_of(spec: ModuleSpec | None) -> Path | None:
+    if spec and spec.has_location:
+        return Path(str(spec.origin))
+    return next(map(Path, spec.submodule_search_locations or ()), None) if spec else None
+
+
+def _imported_by(name: str, path: Path) -> Iterator[str]:
+    """Every name that might be a module which this one imports, inside functions and entry points too."""
+    if path.suffix != ".py":
+        return
+    package = name if path.stem == "__init__" else name.rpartition(".")[0]
+    with suppress(SyntaxError, ValueError, OSError):  # importing it will say what is wrong
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            match node:
+                case ast.Import(names):
+                    yield from (alias.name for alias in names)
+                case ast.ImportFrom(module, names, level):
+                    with suppress(ImportError):
+                        source = resolve_name("." * level + (module or ""), package)
+                        yield from (source, *(f"{source}.{alias.name}" for alias in names))
+                case ast.Call(ast.Name("import_module") | ast.Attribute(attr="import_module"), [first, *_]):
+                    if isinstance(first, ast.Constant):
+                        yield str(first.value)
+                case ast.Constant(str(text)) if entry_point := _ENTRY_POINT.fullmatch(text):
+                    yield entry_point[1]
+
+
+def _is_installed(name: str, path: Path, folder: Path) -> bool:
+    depth = name.count(".") + (path.stem == "__init__")
+    root = path.parents[min(depth, len(path.parents) - 1)]
+    return root != folder and _holds_libraries(root)
+
+
+@cache
+def _holds_libraries(root: Path) -> bool:
+    named_so = not {"site-packages", "dist-packages"}.isdisjoint(root.parts)
+    return named_so or root.is_relative_to(sysconfig.get_path("stdlib")) or any(root.glob("*.dist-info"))
+
+
+class _FreshLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _FreshFinder(MetaPathFinder):
+    """Loads the user's modules without bytecode, and leaves every other to Python."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.found: set[str] = set()
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if fullname.partition(".")[0] in _NEVER_THE_USERS:
+            return None
+        spec = PathFinder.find_spec(fullname, path) if path else _find(fullname, self._folder)
+        file = _path_of(spec)
+        if spec is None or file is None or _is_installed(fullname, file, self._folder):
+            return None
+        self.found.add(fullname)
+        if file.suffix == ".py":
+            spec.loader = _FreshLoader(fullname, str(file))
+        return spec

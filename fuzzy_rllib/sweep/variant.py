@@ -1,0 +1,82 @@
+"""One fully resolved setting of environment, algorithm, policy and evaluation."""
+
+from typing import Any
+
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
+
+from fuzzy_rllib.algorithms.base import AlgorithmSettings
+from fuzzy_rllib.algorithms.registry import ALGORITHMS
+from fuzzy_rllib.analysis.settings import EvaluationSettings
+from fuzzy_rllib.envs.settings import EnvSettings
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.policies.base import PolicySettings
+from fuzzy_rllib.policies.registry import POLICIES, policy_class
+from fuzzy_rllib.settings import Settings
+from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, kind_of, overlay, without
+from fuzzy_rllib.sweep.problems import listed, problem, shown, unknown, validated, where_is
+
+
+class VariantSettings(Settings):
+    """All that a cohort needs besides its seeds. `model_validate` reads a planned variant's `settings`."""
+
+    env: EnvSettings
+    algorithm: SerializeAsAny[AlgorithmSettings]
+    policy: SerializeAsAny[PolicySettings]
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @field_validator("algorithm", "policy", mode="before")
+    @classmethod
+    def _as_named_class(cls, section: Any, info: ValidationInfo) -> Any:
+        if not isinstance(section, dict):
+            return section
+        name = str(info.field_name)
+        return section_class({name: section}, name).model_validate(section)
+
+
+def section_class(layer: Layer, section: str, fallback: str = "") -> type[Settings]:
+    """The class that validates a section; for an algorithm or a policy, its `name` decides."""
+    if section in ("env", "evaluation"):
+        return EnvSettings if section == "env" else EvaluationSettings
+    known = ALGORITHMS if section == "algorithm" else POLICIES
+    name = kind_of(layer, section)
+    if name is not None and (name in known or (section == "policy" and ":" in name)):
+        return ALGORITHMS[name] if section == "algorithm" else policy_class(name)
+    where = where_is(layer, (section, "name")) or fallback
+    if name is None:
+        raise problem(where, f"`{section}.name` is missing. Give one of: {listed(known, limit=40)}.")
+    own = ["your own `module:Class`"] if section == "policy" else []
+    raise problem(where, unknown(section, layer[section]["name"], [*known, *own], limit=40))
+
+
+def resolve(layer: Layer, fallback: str) -> VariantSettings:
+    """Validate merged layers and fill in the defaults. `fallback` is blamed for what is missing."""
+    sections = {}
+    for section in SECTIONS:
+        given = layer.get(section, {})
+        if not isinstance(given, dict):
+            message = f"`{section}` should be `key: value` pairs, but is {shown(given)}."
+            raise problem(where_is(layer, [section]), message)
+        settings_class = section_class(layer, section, fallback)
+        if section in ("algorithm", "policy"):
+            given = given | {"name": kind_of(layer, section)}
+        sections[section] = validated(settings_class, layer | {section: given}, [section], fallback)
+    return VariantSettings(**sections)  # type: ignore[arg-type]
+
+
+def lacked_keys(layer: Layer, over: Layer) -> set[tuple[str, str]]:
+    """The (section, key) pairs of `over` that the resulting algorithm or policy has no setting for."""
+    merged = overlay(layer, over)
+    lacked = set()
+    for section in over.keys() & {"algorithm", "policy"}:
+        try:
+            own = {*section_class(merged, section).model_fields, *layer.get(section, ())}
+        except (InputError, TypeError):
+            continue  # reported when the variant is validated
+        lacked |= {(section, key) for key in over[section] if key not in own}
+    return lacked
+
+
+def trial_layer(base: Layer, values: dict[str, Any], while_tuning: Layer, forced: Layer) -> Layer:
+    """What one trial of a search trains: its values over the variant, and `--set` over all."""
+    layer = overlay(overlay(base, as_layer(values)), while_tuning)
+    return overlay(layer, without(forced, lacked_keys(layer, forced)))
