@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+import torch
 from torch import nn
 
 from fuzzy_rllib.envs.task import Task
@@ -23,6 +24,11 @@ class PolicySettings(Settings):
     def build(self, task: Task) -> nn.Module:
         """A new policy, initialised from torch's global generator."""
 
+    def outline(self, task: Task) -> nn.Module:
+        """The policy with the shapes of its tensors but no values, so that counting allocates nothing."""
+        with torch.device("meta"):
+            return self.build(task)
+
     def rule_count(self, task: Task) -> int | None:
         """How many rules the policy has, or may grow; None without rules. Allocates nothing."""
         return None
@@ -36,4 +42,4 @@ class PolicySettings(Settings):
 
     def parameters_in(self, policy: nn.Module) -> int:
         """How many numbers training sets."""
-        return sum(parameter.numel() for parameter in policy.parameters())
+        return sum(parameter.numel() for parameter in policy.parameters() if parameter.requires_grad)

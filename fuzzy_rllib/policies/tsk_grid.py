@@ -1,0 +1,106 @@
+"""A Takagi-Sugeno-Kang rule base with one rule for every combination of the inputs' fuzzy sets."""
+
+import math
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from fuzzy_rllib.envs.task import Task
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.policies.base import MAX_RULES, PolicySettings
+from fuzzy_rllib.policies.consequents import blend, shares, small_consequents
+from fuzzy_rllib.policies.rules import RuleBase
+from fuzzy_rllib.policies.scaling import InputScale
+from fuzzy_rllib.policies.sets import SetShape, log_membership, widths_from
+from fuzzy_rllib.policies.tsk import TSK
+from fuzzy_rllib.settings import Count, CountFromZero, Positive
+
+
+class GridTSK(RuleBase):
+    """A `TSK` whose rules share their sets. Rules are in row-major order: the last input's set varies first.
+
+    The sum of all rules' firing factorises by input, so normalising each input's memberships normalises
+    the rules, and a rule's firing costs one multiplication.
+    """
+
+    def __init__(
+        self,
+        scale: InputScale,
+        sets: SetShape,
+        centres: Tensor,  # [obs_dim, memberships]
+        log_widths: Tensor,  # [obs_dim, memberships]
+        consequents: Tensor,  # [memberships ** obs_dim, out_dim, terms]
+        learn_premises: bool,
+    ) -> None:
+        super().__init__()
+        self.scale = scale
+        self.sets = sets
+        self.centres = nn.Parameter(centres, requires_grad=learn_premises)
+        self.log_widths = nn.Parameter(log_widths, requires_grad=learn_premises)
+        self.consequents = nn.Parameter(consequents)
+
+    def _firing(self, x: Tensor) -> Tensor:
+        memberships = log_membership(self.sets, x[:, :, None], self.centres, widths_from(self.log_widths))
+        *earlier, firing = memberships.softmax(-1).unbind(1)
+        for membership in reversed(earlier):
+            firing = (membership[:, :, None] * firing[:, None, :]).flatten(1)
+        return firing
+
+    def forward(self, obs: Tensor) -> Tensor:
+        x = self.scale(obs)
+        return blend(self._firing(x), self.consequents, x)
+
+    def firing(self, obs: Tensor) -> Tensor:
+        return self._firing(self.scale(obs))
+
+    def contributions(self, obs: Tensor) -> Tensor:
+        return shares(self.firing(obs), self.consequents, self.scale(obs))
+
+    def as_tsk(self) -> TSK:
+        """The same policy with every rule written out."""
+        centres, log_widths = (
+            torch.cartesian_prod(*premise).reshape(len(self.consequents), -1)
+            for premise in (self.centres, self.log_widths)
+        )
+        return TSK(self.scale, self.sets, centres, log_widths, self.consequents)
+
+
+class GridTSKSettings(PolicySettings):
+    """Evenly spaced fuzzy sets across each input's range, and a rule for every combination of them."""
+
+    name: Literal["tsk_grid"] = "tsk_grid"
+    memberships: Count = Field(3, ge=2)
+    """Fuzzy sets per input. There are `memberships` ^ inputs rules."""
+    order: CountFromZero = Field(0, le=1)
+    """0: each rule outputs constants. 1: each rule outputs linear functions of the inputs."""
+    sets: SetShape = "gaussian"
+    """The shape of the fuzzy sets."""
+    width: Positive | None = None
+    """In units of the spacing: a Gaussian's sigma (default 0.5) or half a triangle's base (default 1)."""
+    learn_premises: bool = False
+    """Whether training moves and widens the sets."""
+
+    def rule_count(self, task: Task) -> int:
+        return self.memberships**task.obs_dim
+
+    def check(self, task: Task) -> None:
+        if (rules := self.rule_count(task)) > MAX_RULES:
+            count = f"{rules:,}" if rules < 10**15 else f"about 10^{math.log10(rules):.0f}"
+            raise InputError(
+                f"a grid of {self.memberships}^{task.obs_dim} = {count} rules is over the limit of "
+                f"{MAX_RULES:,}; lower `memberships`, or use `tsk`, whose rule count is yours to set"
+            )
+
+    def build(self, task: Task) -> GridTSK:
+        spacing = 2 / (self.memberships - 1)
+        width = spacing * (self.width or (0.5 if self.sets == "gaussian" else 1.0))
+        return GridTSK(
+            InputScale(task),
+            self.sets,
+            centres=torch.linspace(-1, 1, self.memberships).repeat(task.obs_dim, 1),
+            log_widths=torch.full((task.obs_dim, self.memberships), math.log(width)),
+            consequents=small_consequents(self.rule_count(task), task.out_dim, task.obs_dim, self.order),
+            learn_premises=self.learn_premises,
+        )

@@ -1,0 +1,72 @@
+"""A user's own policy: `Class(obs_dim, out_dim, **settings)`, named as `module:Class`."""
+
+import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from pydantic import ConfigDict
+from torch import Tensor, nn
+from torch.func import functional_call, stack_module_state, vmap
+
+from fuzzy_rllib.envs.task import Task
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.policies.base import PolicySettings
+
+
+class UserPolicy(nn.Module):
+    """Marks a user's module. It is run in float32 as written, where built-in policies act in float64."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.module(obs)
+
+
+class UserPolicySettings(PolicySettings):
+    """Your own `nn.Module`, from raw observations [N, obs_dim] to [N, out_dim]. Other keys are passed to it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    def build(self, task: Task) -> UserPolicy:
+        policy_class = pkgutil.resolve_name(self.name)
+        return UserPolicy(policy_class(task.obs_dim, task.out_dim, **(self.model_extra or {})))
+
+    def outline(self, task: Task) -> UserPolicy:
+        with torch.random.fork_rng():  # a user's constructor may need real values
+            return self.build(task)
+
+    def check(self, task: Task) -> None:
+        with self._refusing("cannot be built as Class(obs_dim, out_dim, **settings)"):
+            policies = [self.outline(task) for _ in range(2)]
+        policy = policies[0]
+        if not isinstance(policy.module, nn.Module):
+            raise InputError(f"policy {self.name} should be a torch.nn.Module")
+
+        obs = torch.linspace(-1, 1, 5 * task.obs_dim).reshape(5, task.obs_dim)
+        with self._refusing(f"fails on observations of shape {list(obs.shape)}"), torch.random.fork_rng():
+            shape = list(policy(obs).shape)
+        if shape != [5, task.out_dim]:
+            raise InputError(
+                f"policy {self.name} should map [5, {task.obs_dim}] to [5, {task.out_dim}], not {shape}"
+            )
+
+        with self._refusing("cannot run under torch.vmap, which trains the seeds together"):
+            stacked = vmap(lambda state, x: functional_call(policy, state, x), in_dims=(0, None))
+            state = stack_module_state(list(policies))
+            together, alone = stacked(state, obs), stacked(state, obs[:2])
+        if not torch.allclose(together[:, :2], alone, rtol=1e-3, atol=1e-5, equal_nan=True):
+            raise InputError(
+                f"policy {self.name} gives an observation an output that depends on the rest of its batch or on "
+                "earlier calls, as BatchNorm does, so it could not be deployed; use LayerNorm"
+            )
+
+    @contextmanager
+    def _refusing(self, problem: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"policy {self.name} {problem}: {type(error).__name__}: {reason}") from error
