@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from fuzzy_rllib.search.records import Search
+
 Direction = Literal["min", "max"]
 Status = Literal["pending", "running", "interrupted", "finished", "diverged", "failed"]
 Table = dict[str, list[Any]]
@@ -34,6 +36,11 @@ class Variant(BaseModel):
     metrics: dict[str, Direction]
     conditions: list[str]
     teacher: str | None = None
+    parent: str | None = None
+    """The variant that this one is an ablation of."""
+    grid: dict[str, Any] = {}
+    """Its point of a grid, by dotted key."""
+    search: Search | None = None
 
 
 class Comparison(BaseModel):
@@ -48,6 +55,13 @@ class Family(BaseModel):
 
     name: str
     comparisons: list[Comparison]
+    seeds_needed: int = 0
+    """The fewest seeds with which any of them could be significant."""
+    margin: float | None = None
+    """How much worse than the baseline still counts as no worse."""
+    threshold: float | None = None
+    """The validation score whose cost in steps and updates is reported."""
+    ablation: bool = False
 
 
 class Selection(BaseModel):

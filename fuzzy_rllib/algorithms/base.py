@@ -1,8 +1,9 @@
 """What a plan knows of an algorithm. Importing this loads no Ray."""
 
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from fuzzy_rllib.envs.task import Task
+from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.settings import Settings
 
@@ -24,6 +25,35 @@ class AlgorithmSettings(Settings):
         """The variant whose checkpoint of the same seed this algorithm starts from."""
         return None
 
+    def steps_per_iteration(self) -> int:
+        """The environment steps that one `training_step` takes for each seed."""
+        return 1
+
     def total_env_steps(self) -> int:
         """The steps that a whole run takes, rounded up to whole iterations."""
         return 0
+
+    def total_updates(self) -> int:
+        """The updates that a whole run takes."""
+        return self.total_env_steps()
+
+
+class GradientSettings(AlgorithmSettings):
+    """An algorithm that trains by gradient descent."""
+
+    def check(self, task: Task, policy: PolicySettings) -> None:
+        if not policy.learned:
+            raise InputError(f"`{policy.name}` is a fixed controller; give it `algorithm: {{name: none}}`")
+        if not any(parameter.requires_grad for parameter in policy.outline(task).parameters()):
+            raise InputError(
+                f"policy `{policy.name}` has no parameters for `{self.name}` to train by gradients"
+            )
+
+
+class NoTrainingSettings(AlgorithmSettings):
+    """Evaluates a fixed controller as it is."""
+
+    name: Literal["none"] = "none"
+
+    revision = 1
+    config = None

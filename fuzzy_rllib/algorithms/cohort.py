@@ -1,0 +1,186 @@
+"""RLlib's Algorithm, EnvRunner and Learner, made to train a cohort in one process with array code.
+
+The runner and the learner share one `CohortModule`, so no weights are ever synchronised, and batches are
+columns [seeds, samples, ...], so no connector or episode object is built.
+"""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.rllib.env.env_runner import EnvRunner
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from torch import Tensor
+
+from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule, spaces_of
+from fuzzy_rllib.algorithms.spec import CohortSpec
+from fuzzy_rllib.cohort.rollouts import CohortEnvs
+from fuzzy_rllib.cohort.stack import Stack
+
+
+class CohortRunner(EnvRunner):
+    """Owns the cohort's environments. A subclass gives `sample`."""
+
+    def __init__(self, *, config: AlgorithmConfig, module: CohortModule) -> None:
+        super().__init__(config=config, worker_index=0)
+        self.cohort: CohortSpec = module.model_config["cohort"]
+        self.module = module
+        self.envs = CohortEnvs(self.cohort.env, self.cohort.seeds, config.num_envs_per_env_runner)
+
+    def assert_healthy(self) -> None:
+        assert self.module is not None
+
+    def get_spaces(self) -> dict[str, Any]:
+        return {DEFAULT_MODULE_ID: (self.module.observation_space, self.module.action_space)}
+
+    def stop(self) -> None:
+        self.envs.close()
+
+
+class CohortLearner(TorchLearner):
+    """Owns the cohort's module and counts its updates. A subclass gives `update(batch=columns)`."""
+
+    statistics: ClassVar[tuple[str, ...]] = ()
+    """The names of what each update passes to `record`."""
+
+    def build(self) -> None:
+        super().build()
+        module = self.module[DEFAULT_MODULE_ID]
+        self.cohort: CohortSpec = module.model_config["cohort"]
+        self.stack: Stack = module.stack
+        self.updates = 0
+        self._totals = torch.zeros(self.stack.size, len(self.statistics))
+        self._recorded = 0
+
+    @classmethod
+    def rl_module_required_apis(cls) -> list[type]:
+        return []
+
+    def configure_optimizers_for_module(self, module_id: str, config: AlgorithmConfig | None = None) -> None:
+        """One Adam for all seeds: it works number by number, so they do not meet."""
+        module = self.module[module_id]
+        settings = module.model_config["cohort"].algorithm
+        groups = [
+            {"params": [block], "lr": settings.critic_lr if name == "critic" else settings.lr}
+            for name, block in module.stack.blocks.items()
+        ]
+        if groups:
+            self.optimizer = torch.optim.Adam(groups, fused=True)
+            self.register_optimizer(
+                module_id=module_id, optimizer=self.optimizer, params=list(module.parameters())
+            )
+
+    def compute_loss_for_module(self, **kwargs: Any) -> Tensor:
+        raise NotImplementedError("a cohort has a loss for each seed, which `update` differentiates itself")
+
+    def record(self, statistics: Tensor) -> None:
+        """Count one update, with its statistics [seeds, len(self.statistics)]."""
+        self.updates += 1
+        self._recorded += 1
+        self._totals += statistics
+
+    def take_statistics(self) -> dict[str, list[float]]:
+        """Each seed's means since the last call; NaN if there was no update."""
+        means = (self._totals / self._recorded).T.tolist()
+        self._totals.zero_()
+        self._recorded = 0
+        return dict(zip(self.statistics, means, strict=True))
+
+
+class CohortAlgorithm(Algorithm):
+    """Each `train()` takes every seed through one of the cohort's stages. A subclass gives `iterate`."""
+
+    def setup(self, config: AlgorithmConfig) -> None:
+        # Stock `setup` builds groups for remote actors, which start Ray even when they stay empty.
+        self.callbacks: list[Any] = []
+        self.env_runner_group = None
+        self._set_up_metrics()
+        spaces = {DEFAULT_MODULE_ID: (self.config.observation_space, self.config.action_space)}
+        self.learner: CohortLearner = self.config.build_learner(spaces=spaces)
+        self.runner: Any = self.config.env_runner_cls(config=self.config, module=self.get_module())
+        self.cohort = self.learner.cohort
+        self.offline_env_steps = self.offline_updates = 0
+        """What `pretrain` spent for each seed."""
+
+    def _setup_logdir(self) -> None:
+        """MLflow holds the record, so there is no folder under ~/ray_results."""
+
+    def restore_env_runners(self, env_runner_group: None) -> list[int]:
+        return []
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> CohortModule:
+        return self.learner.module[module_id]
+
+    @property
+    def env_steps(self) -> int:
+        return self.offline_env_steps + self.runner.envs.steps
+
+    @property
+    def updates(self) -> int:
+        return self.offline_updates + self.learner.updates
+
+    @property
+    def finished(self) -> bool:
+        envs = self.runner.envs
+        return envs.steps >= self.cohort.algorithm.total_env_steps() or len(envs.stopped) == envs.shape[0]
+
+    def pretrain(self) -> bool:
+        """Do whatever learning comes before the first iteration, and say whether there was any."""
+        return False
+
+    def iterate(self) -> None:
+        """Take `steps_per_iteration` steps for each seed, and learn from them."""
+        raise NotImplementedError
+
+    def extras(self, position: int) -> dict[str, Tensor]:
+        """What a seed's checkpoint holds beside its policy."""
+        return {}
+
+    def training_step(self) -> None:
+        envs, settings = self.runner.envs, self.cohort.algorithm
+        iterations = settings.total_env_steps() // settings.steps_per_iteration()
+        stages = max(1, min(self.cohort.stages, iterations))
+        stage_end = math.ceil(iterations * (self.iteration + 1) / stages) * settings.steps_per_iteration()
+        before = envs.steps
+        with np.errstate(all="ignore"):  # a seed that diverges is reported as such, not by warnings
+            while envs.steps < stage_end and not self.finished:
+                self.iterate()
+        sampled = envs.steps - before
+        self.metrics.log_value(
+            (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME), sampled, reduce="lifetime_sum"
+        )
+
+    def take_statistics(self) -> dict[str, list[float]]:
+        """For each seed, what training measured since the last call; NaN where it measured nothing."""
+        returns = [float(np.mean(each)) if each else math.nan for each in self.runner.envs.take_returns()]
+        return {"return": returns} | self.learner.take_statistics()
+
+    def cleanup(self) -> None:
+        self.runner.stop()
+
+
+def configure(
+    config: AlgorithmConfig,
+    cohort: CohortSpec,
+    *,
+    member: type[PolicyModule],
+    runner: type[CohortRunner],
+    learner: type[CohortLearner],
+    num_envs: int = 1,
+) -> AlgorithmConfig:
+    """Point an RLlib config at a cohort and at the classes that train it."""
+    module = RLModuleSpec(module_class=CohortModule, model_config={"cohort": cohort, "member_class": member})
+    return (
+        config.environment(**spaces_of(cohort.task))
+        .env_runners(env_runner_cls=runner, num_env_runners=0, num_envs_per_env_runner=num_envs)
+        .learners(learner_class=learner, num_learners=0)
+        .rl_module(rl_module_spec=module)
+        .reporting(min_sample_timesteps_per_iteration=0)
+        .debugging(log_sys_usage=False)
+    )

@@ -1,0 +1,15 @@
+"""The algorithms that a sweep file can name."""
+
+from fuzzy_rllib.algorithms.base import AlgorithmSettings, NoTrainingSettings
+from fuzzy_rllib.algorithms.distill.settings import DistillSettings
+from fuzzy_rllib.algorithms.dqn.settings import DQNSettings
+from fuzzy_rllib.algorithms.fuzzy_q.settings import FuzzyQSettings
+from fuzzy_rllib.algorithms.ppo.settings import PPOSettings
+
+ALGORITHMS: dict[str, type[AlgorithmSettings]] = {
+    "ppo": PPOSettings,
+    "dqn": DQNSettings,
+    "distill": DistillSettings,
+    "fuzzy_q": FuzzyQSettings,
+    "none": NoTrainingSettings,
+}

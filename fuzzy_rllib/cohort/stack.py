@@ -1,0 +1,155 @@
+"""One module per seed, held and run as one."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call, grad, vmap
+
+from fuzzy_rllib.cohort.tracing import Traced
+
+ALIGNMENT = 64
+"""Rows are padded to this many numbers, so that no seed falls into the tail of a vectorised loop."""
+
+
+def _tensors(module: nn.Module) -> dict[str, Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def _padded(count: int) -> int:
+    return -(-count // ALIGNMENT) * ALIGNMENT
+
+
+def _views(block: Tensor, shapes: dict[str, torch.Size]) -> dict[str, Tensor]:
+    """Cut a block [seeds, n] into tensors [seeds, *shape]."""
+    views, start = {}, 0
+    for name, shape in shapes.items():
+        columns = block[:, start : start + shape.numel()]
+        start += shape.numel()
+        if name.endswith("weight") and len(shape) == 2:
+            # A linear layer multiplies by its weight's transpose, and its gradient arrives in that order too.
+            views[name] = columns.unflatten(1, shape[::-1]).mT
+        else:
+            views[name] = columns.view(len(block), *shape)
+    return views
+
+
+class _Caller(nn.Module):
+    """Lets `functional_call` run any function of a module, not only its `forward`."""
+
+    def __init__(self, member: nn.Module) -> None:
+        super().__init__()
+        self.member = member
+
+    def forward(self, function: Callable[..., Any], *arguments: Tensor) -> Any:
+        return function(self.member, *arguments)
+
+
+class Stack(nn.Module):
+    """Modules of one structure, with their tensors stacked along a leading axis of seeds.
+
+    Trainable parameters live in `blocks` of shape [seeds, n], one for each name that `block_of` gives, so an
+    optimiser step is one operation per block. Code that uses a stack is written for one seed, as
+    `function(member, *arguments)`; it must be pure and may not branch on a tensor's value.
+    """
+
+    def __init__(
+        self, members: Sequence[nn.Module], block_of: Callable[[str], str] = lambda name: "all"
+    ) -> None:
+        super().__init__()
+        self.size = len(members)
+        self._callers = (
+            _Caller(copy.deepcopy(members[0])),
+        )  # in a tuple, to stay out of this module's state
+        self.blocks = nn.ParameterDict()
+        self.tensors: dict[str, Tensor] = {}
+        """Every parameter and buffer as [seeds, ...]. Change them in place only."""
+        self._gradients: dict[str, Tensor] = {}
+
+        trainable: dict[str, dict[str, torch.Size]] = {}
+        for index, (name, tensor) in enumerate(_tensors(members[0]).items()):
+            if tensor.requires_grad:
+                trainable.setdefault(block_of(name), {})[name] = tensor.shape
+            else:
+                self.tensors[name] = tensor.new_empty(self.size, *tensor.shape)
+                self.register_buffer(f"fixed_{index}", self.tensors[name])
+        for block_name, shapes in trainable.items():
+            block = nn.Parameter(torch.zeros(self.size, _padded(sum(map(torch.Size.numel, shapes.values())))))
+            block.grad = torch.zeros_like(block)
+            self.blocks[block_name] = block
+            self.tensors |= _views(block.detach(), shapes)
+            self._gradients |= _views(block.grad, shapes)
+        for position, member in enumerate(members):
+            self.load(position, member)
+
+    @torch.no_grad()
+    def load(self, position: int, member: nn.Module) -> None:
+        """Put a module's values in one seed's place."""
+        for name, tensor in _tensors(member).items():
+            self.tensors[name][position] = tensor
+
+    @torch.no_grad()
+    def member(self, position: int) -> Any:
+        """A copy of one seed's module as it is now."""
+        member = copy.deepcopy(self._callers[0].member)
+        for name, tensor in _tensors(member).items():
+            tensor.copy_(self.tensors[name][position])
+        return member
+
+    def finite(self) -> list[bool]:
+        """Whether each seed's tensors are free of NaN and infinity."""
+        finite = torch.ones(self.size, dtype=torch.bool)
+        for tensor in self.tensors.values():
+            finite &= tensor.isfinite().reshape(self.size, -1).all(1)
+        return finite.tolist()
+
+    def map(self, function: Callable[..., Any]) -> Traced:
+        """`function` for all seeds at once: its arguments and results gain a leading axis of seeds."""
+        return self._traced(lambda tensors, *arguments: self._call(tensors, function, *arguments))
+
+    def gradient(self, loss: Callable[..., tuple[Tensor, Tensor]], max_norm: float) -> Callable[..., Tensor]:
+        """A function that sets each block's `grad`, and returns the statistics that `loss` gives beside it.
+
+        Each seed's gradient is scaled down to `max_norm` on its own.
+        """
+
+        def of_one_seed(tensors: dict[str, Tensor], *arguments: Tensor) -> tuple[Tensor, ...]:
+            def of_parameters(parameters: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+                return self._call(tensors | parameters, loss, *arguments)
+
+            parameters = {name: tensors[name] for name in self._gradients}
+            gradients, statistics = grad(of_parameters, has_aux=True)(parameters)
+            return statistics, *gradients.values()
+
+        traced = self._traced(of_one_seed)
+        destinations = list(self._gradients.values())
+        blocks = [block.grad for block in self.blocks.values()]
+
+        def backward(*arguments: Tensor) -> Tensor:
+            statistics, *gradients = traced(*arguments)
+            torch._foreach_copy_(destinations, gradients)
+            _clip_rows(blocks, max_norm)
+            return statistics
+
+        return backward
+
+    def _call(self, tensors: dict[str, Tensor], function: Callable[..., Any], *arguments: Tensor) -> Any:
+        named = {f"member.{name}": tensor for name, tensor in tensors.items()}
+        return functional_call(self._callers[0], named, (function, *arguments))
+
+    def _traced(self, of_one_seed: Callable[..., Any]) -> Traced:
+        names = list(self.tensors)
+
+        def flat(*values: Tensor) -> Any:
+            return vmap(of_one_seed)(dict(zip(names, values, strict=False)), *values[len(names) :])
+
+        return Traced(flat, list(self.tensors.values()))
+
+
+def _clip_rows(blocks: list[Tensor], max_norm: float) -> None:
+    norms = torch.stack([torch.linalg.vector_norm(block, dim=1) for block in blocks], dim=1)
+    scale = (max_norm / (torch.linalg.vector_norm(norms, dim=1, keepdim=True) + 1e-6)).clamp(max=1.0)
+    for block in blocks:
+        block.mul_(scale)

@@ -1,0 +1,99 @@
+"""Records a function of stacked tensors once, as a flat list of torch operations.
+
+On tiny networks, `vmap`, autograd and `nn.Module` cost several times the arithmetic. Replaying the record
+skips all three.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch.fx.experimental.proxy_tensor import make_fx
+
+aten = torch.ops.aten
+
+_MIN_MATRIX_SIDE = 2
+
+
+def _bmm(left: Tensor, right: Tensor) -> Any:
+    """Products with a vector take another BLAS path in a batch of one, which rounds differently."""
+    if min(*left.shape[1:], right.shape[2]) >= _MIN_MATRIX_SIDE:
+        return NotImplemented
+    if left.shape[2] == 1:
+        return left * right
+    return (left[:, :, None, :].contiguous() * right.mT[:, None, :, :].contiguous()).sum(-1)
+
+
+# These round differently in the tail of a vectorised loop, where a seed falls or not by its position.
+_SAME_AT_ANY_POSITION: dict[Any, Callable[..., Any]] = {
+    aten.bmm.default: _bmm,
+    aten.sigmoid.default: lambda x: 1 / (1 + (-x).exp()),
+}
+
+
+def _is_view(node: fx.Node) -> bool:
+    returns_tensor = node.op == "call_function" and isinstance(node.meta.get("val"), Tensor)
+    return returns_tensor and (
+        getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
+    )
+
+
+def _layout(node: fx.Node) -> tuple[Any, ...]:
+    value = node.meta["val"]
+    return value.dtype, value.shape, value.stride(), value.storage_offset()
+
+
+def _without_idle_views(
+    module: fx.GraphModule, state: Sequence[Tensor]
+) -> tuple[fx.GraphModule, list[Tensor]]:
+    """Drop the views that change nothing, and take views of the state once, as further arguments.
+
+    Those share the state's memory, so they follow its changes. About half of a vmapped graph is such views.
+    """
+    graph = module.graph
+    graph.eliminate_dead_code()
+    arguments = graph.find_nodes(op="placeholder")
+    bound = dict(zip(arguments, state, strict=False))
+    for node in [node for node in graph.nodes if _is_view(node)]:
+        source = node.all_input_nodes[0]
+        if source in bound:
+            with graph.inserting_before(arguments[len(state)]):
+                replacement = graph.placeholder(f"{node.name}_of_state")
+            bound[replacement] = node.target(bound[source], *node.args[1:], **node.kwargs)
+        elif _layout(node) == _layout(source):
+            replacement = source
+        else:
+            continue
+        node.replace_all_uses_with(replacement)
+        graph.erase_node(node)
+    module.recompile()
+    return module, list(bound.values())
+
+
+class Traced:
+    """`function(*state, *arguments)`, recorded on the first call with each set of argument shapes.
+
+    The function must be pure and return a tensor or a tuple of them. `state` may be changed in place between
+    calls.
+    """
+
+    def __init__(self, function: Callable[..., Any], state: Sequence[Tensor]) -> None:
+        self._function = function
+        self._state = state
+        self._records: dict[tuple[torch.Size, ...], tuple[Callable[..., Any], list[Tensor]]] = {}
+
+    def __call__(self, *arguments: Tensor) -> Any:
+        inputs = [argument.contiguous() for argument in arguments]
+        shapes = tuple([argument.shape for argument in inputs])
+        if shapes not in self._records:
+            self._records[shapes] = self._record(inputs)
+        replay, state = self._records[shapes]
+        return replay(*state, *inputs)
+
+    def _record(self, inputs: list[Tensor]) -> tuple[Callable[..., Any], list[Tensor]]:
+        # Copies, since the tracer would take one tensor that is passed twice for one argument.
+        examples = [*self._state, *(argument.clone() for argument in inputs)]
+        recorded = make_fx(self._function, decomposition_table=_SAME_AT_ANY_POSITION)(*examples)
+        module, state = _without_idle_views(recorded, self._state)
+        return module.forward, state
