@@ -1,0 +1,38 @@
+"""The templates of a bundle's text files, and the filters that keep a user's names text in each."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+
+
+def one_line(text: str) -> str:
+    return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
+
+
+def _comment(text: str) -> str:
+    """Safe inside /* */: it neither ends nor opens a comment, and holds no trigraph."""
+    return re.sub(r"(\*(?=/)|/(?=\*)|\?(?=\?))", r"\1 ", one_line(text))
+
+
+def _braces(values: Any) -> str:
+    """A C initialiser. `repr` gives the shortest digits that read back as the same double."""
+    return "{" + ", ".join(map(_braces, values)) + "}" if isinstance(values, Iterable) else repr(values)
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", one_line(str(text)))
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("fuzzy_rllib.deploy"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters.update(comment=_comment, braces=_braces, markdown=_markdown)
+
+
+def render(file_name: str, **values: Any) -> str:
+    return _TEMPLATES.get_template(f"{file_name}.jinja").render(values)
