@@ -1,0 +1,111 @@
+"""Numbers and verdicts in plain words. A verdict claims no more than its test shows."""
+
+import math
+
+import numpy as np
+
+from fuzzy_rllib.analysis.statistics import ALPHA, Estimate
+from fuzzy_rllib.answers.comparing import Finding, Pairing
+
+
+def number(value: float | None) -> str:
+    """Four significant digits, or the whole of a whole part up to a billion."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+
+
+def p_value(p: float | None) -> str:
+    """Two digits, but never rounded across the level of significance."""
+    if p is None:
+        return "-"
+    return f"{p:.4g}" if abs(p - ALPHA) < 0.001 else f"{p:.2g}"
+
+
+def estimate(of: Estimate | None) -> str:
+    """Such as `12.5 [10.1, 14.9]`."""
+    if of is None or of.low is None:
+        return number(of.value if of else None)
+    return f"{number(of.value)} [{'zero width' if of.zero_width else f'{number(of.low)}, {number(of.high)}'}]"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def measure(metric: str, condition: str) -> str:
+    return metric if condition == "default" else f"{metric} under {condition}"
+
+
+def tally(pairing: Pairing) -> tuple[int, int, int]:
+    """The seeds on which the variant is better, worse and tied."""
+    signs = np.sign(pairing.advantages)
+    return int((signs > 0).sum()), int((signs < 0).sum()), int((signs == 0).sum())
+
+
+def outcome(finding: Finding) -> str:
+    """A word or two for a table."""
+    if finding.significant is None:
+        return "incomplete"
+    if not finding.significant:
+        return "not significant"
+    return "better" if finding.better == finding.pairing.variant.variant.name else "worse"
+
+
+def verdict(finding: Finding) -> str:
+    pairing = finding.pairing
+    variant, baseline = pairing.variant.variant.name, pairing.baseline.variant.name
+    subject = measure(pairing.variant.metric, pairing.variant.condition)
+    if not pairing.complete:
+        gaps = [
+            f"{arm.variant.name} has scores for {arm.seeds_in_words} seeds"
+            for arm in (pairing.variant, pairing.baseline)
+            if arm.absent
+        ]
+        return f"{variant} against {baseline} in {subject} is incomplete: {'; '.join(gaps) or 'no seed is shared'}."
+
+    wins, losses, ties = tally(pairing)
+    evidence = f"{wins} better, {losses} worse, {ties} tied; Holm p = {p_value(finding.p_holm)}"
+    evidence += f"; {counted(pairing.diverged, 'run')} diverged" if pairing.diverged else ""
+    if finding.significant:
+        leading, trailing = (wins, losses) if finding.better == variant else (losses, wins)
+        if leading > trailing + ties:
+            extent = "on most seeds"
+        else:
+            extent = "on most seeds where they differ" if leading > trailing else "where they differ most"
+        sentence = f"{variant} is {outcome(finding)} than {baseline} in {subject} {extent} ({evidence})."
+    else:
+        sentence = f"{variant} and {baseline} show no significant difference in {subject} ({evidence})."
+    return " ".join(filter(None, [sentence, _too_few_seeds(finding), _disagreement(finding)]))
+
+
+def needs_words(finding: Finding) -> bool:
+    """Whether a table row alone would mislead."""
+    return bool(finding.significant and _disagreement(finding))
+
+
+def _too_few_seeds(finding: Finding) -> str | None:
+    count = len(finding.pairing.seeds)
+    if finding.significant or count >= finding.family.seeds_needed:
+        return None
+    return f"With {counted(count, 'seed')}, this could not have been significant: it takes {finding.family.seeds_needed}."
+
+
+def _disagreement(finding: Finding) -> str | None:
+    """The test looks at ranks and the interval at the mean, so a few extreme seeds can part them."""
+    difference = finding.difference
+    if difference is None or difference.low is None or difference.high is None:
+        return None
+    excludes_zero = difference.low > 0 or difference.high < 0
+    mean = f"the mean difference, {estimate(difference)},"
+    if not finding.significant:
+        return f"The uncorrected interval of {mean} does exclude zero." if excludes_zero else None
+    if (finding.pairing.sign * difference.value > 0) != (outcome(finding) == "better"):
+        return f"But {mean} points the other way: look at the seeds."
+    return None if excludes_zero else f"But the interval of {mean} includes zero: look at the seeds."
+
+
+NOT_EQUAL = (
+    '"Not significant" does not mean equal. To show that a variant is no worse, give `compare` a `margin`.'
+)
+ZERO_WIDTH = "An interval has zero width when all seeds agree. A rarer outcome may still exist."

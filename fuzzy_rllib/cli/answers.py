@@ -1,0 +1,149 @@
+"""The commands that read a sweep: `results`, `compare`, `report` and `ui`."""
+
+import shutil
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fuzzy_rllib.cli.options import JsonOption, StoreOption, TrackingUriOption, print_json
+from fuzzy_rllib.errors import InputError
+
+if TYPE_CHECKING:
+    from fuzzy_rllib.records import Table
+    from fuzzy_rllib.tracking.reading import StoredSweep
+
+app = typer.Typer()
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The `name` in the sweep file.")]
+CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")]
+
+
+@app.command()
+def results(
+    name: NameArgument,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    store: StoreOption = None,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """List a sweep's test scores: a row per run and condition."""
+    from fuzzy_rllib.answers import tables
+    from fuzzy_rllib.answers.results import flatten, results
+
+    _refuse_both(as_json, as_csv)
+    rows = results(name, store=store, tracking_uri=tracking_uri)
+    if as_json:
+        return print_json(rows)
+    table = tables.table_of(map(flatten, rows))
+    if as_csv:
+        return print(tables.as_csv(table), end="")
+    reasons = table.pop("reason")
+    del table["weights_sha256"], table["run_id"]
+    table["seed"] = list(map(str, table["seed"]))
+    print(tables.as_text(table | ({"reason": reasons} if any(reasons) else {})))
+    return None
+
+
+@app.command()
+def compare(
+    name: NameArgument,
+    details: Annotated[
+        bool, typer.Option("--details", help="Add the IQM, the probability of improvement and the raw p.")
+    ] = False,
+    as_json: JsonOption = False,
+    as_csv: CsvOption = False,
+    store: StoreOption = None,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Compare a sweep's variants over seeds, with Holm's correction."""
+    from fuzzy_rllib.answers import tables
+    from fuzzy_rllib.answers.comparing import comparison_table, findings
+    from fuzzy_rllib.tracking.store import Store
+
+    _refuse_both(as_json, as_csv)
+    sweep = Store(store, tracking_uri).read(name)
+    if as_json:
+        print_json([finding.row() for finding in findings(sweep)])
+    elif as_csv:
+        print(tables.as_csv(comparison_table(findings(sweep))), end="")
+    else:
+        print_comparison(sweep, details)
+
+
+@app.command()
+def report(
+    name: NameArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the page.")] = Path("report.html"),
+    tables: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write each table there, as CSV and LaTeX.")
+    ] = None,
+    store: StoreOption = None,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Write a sweep's report, as one self-contained HTML page."""
+    from fuzzy_rllib.report.publishing import write_report
+
+    print(f"Wrote {write_report(name, out, tables=tables, store=store, tracking_uri=tracking_uri)}")
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.", metavar="P")] = 5000,
+    store: StoreOption = None,
+    tracking_uri: TrackingUriOption = None,
+) -> None:
+    """Serve the MLflow UI to this machine, until Ctrl-C."""
+    from fuzzy_rllib.tracking.store import Store
+    from fuzzy_rllib.tracking.ui import serve
+
+    serve(Store(store, tracking_uri), port, lambda url: print(f"Open {url}  (Ctrl-C stops it)", flush=True))
+
+
+def print_comparison(sweep: "StoredSweep", details: bool = False) -> None:
+    """The scores, each family's tests and verdicts, and the winner."""
+    from fuzzy_rllib.answers.overview import Overview, score_table, search_table
+
+    overview = Overview(sweep)
+    for metric, arms in overview.standings.items():
+        better = "higher" if arms[0].variant.metrics[metric] == "max" else "lower"
+        _print_table(
+            f"Test {metric} ({better} is better; 95% intervals over seeds)", score_table(arms, details)
+        )
+    for each in overview.families:
+        _print_table(f"{each.family.name} (paired Wilcoxon, Holm-corrected)", each.comparison_table(details))
+        for _, title, table in each.further_tables():
+            _print_table(title, table)
+        _print_sentences(each.sentences())
+    if searches := search_table(sweep):
+        _print_table("Searches, from tuning to test", searches)
+    _print_sentences(overview.footnotes())
+    _print_sentences([*filter(None, [overview.trouble]), overview.headline, overview.reason])
+
+
+def _print_table(title: str, table: "Table") -> None:
+    from fuzzy_rllib.answers.tables import as_text, printable
+
+    typer.secho(f"\n{printable(title)}", bold=True)
+    print(as_text(table))
+
+
+def _print_sentences(sentences: list[str]) -> None:
+    from fuzzy_rllib.answers.tables import printable
+
+    width = min(shutil.get_terminal_size((110, 24)).columns, 110)
+    wrapping: dict[str, Any] = {
+        "subsequent_indent": "  ",
+        "break_long_words": False,
+        "break_on_hyphens": False,
+    }
+    if sentences:
+        print(
+            "", *(textwrap.fill(printable(sentence), width, **wrapping) for sentence in sentences), sep="\n"
+        )
+
+
+def _refuse_both(as_json: bool, as_csv: bool) -> None:
+    if as_json and as_csv:
+        raise InputError("Give either --json or --csv, not both.")

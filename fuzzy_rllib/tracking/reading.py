@@ -1,0 +1,218 @@
+"""A stored sweep, as its latest plan describes it. Superseded runs are out of reach from here."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass, field, replace
+from statistics import StatisticsError, fmean
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import TypeAdapter
+
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.records import CurvePoint, Plan, PlannedRun, Status, Table, Variant
+from fuzzy_rllib.search.records import Search, SearchTrial
+from fuzzy_rllib.tracking import layout, searches
+from fuzzy_rllib.tracking.experiment import Entry, Experiment
+from fuzzy_rllib.tracking.lease import live_writer
+
+if TYPE_CHECKING:
+    from fuzzy_rllib.tracking.store import Store
+
+Need = Literal["train", "evaluate"] | None
+_CURVE = TypeAdapter(list[CurvePoint])
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One variant on one seed. What training or evaluation has not yet given is None or empty."""
+
+    variant: str
+    seed: int
+    identity: str
+    evaluation_identity: str
+    status: Status = "pending"
+    reason: str | None = None
+    run_id: str | None = None
+    env_steps: int | None = None
+    updates: int | None = None
+    seconds: float | None = None
+    parameters: int | None = None
+    rules: int | None = None
+    weights_sha256: str | None = None
+    software: str | None = None
+    validation: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Condition -> metric -> mean over the validation scenarios."""
+    test: dict[str, dict[str, list[float]]] = field(default_factory=dict)
+    """Condition -> metric -> one value per test scenario."""
+
+    @property
+    def scored(self) -> bool:
+        return self.status in ("finished", "diverged")
+
+    def score(self, condition: str, metric: str) -> float:
+        """The mean over the test scenarios; NaN if there is none, or if any of them is not finite."""
+        return scenario_mean(self.test.get(condition, {}).get(metric, []))
+
+    def validation_score(self, condition: str, metric: str) -> float:
+        return self.validation.get(condition, {}).get(metric, math.nan)
+
+
+class StoredSweep:
+    """A snapshot: it does not see what a running sweep stores later."""
+
+    def __init__(self, experiment: Experiment, plan: Plan) -> None:
+        self.experiment = experiment
+        self.store = experiment.store
+        self.plan = plan
+        self.name = plan.name
+        self.experiment_id = experiment.id
+        self.summary_run_id = experiment.summary.run_id
+        self.is_running = live_writer(experiment) is not None
+        self._variants = {variant.name: variant for variant in plan.variants}
+        self._runs: dict[str, dict[int, StoredRun]] = {}
+
+    def variant(self, name: str) -> Variant:
+        if name not in self._variants:
+            raise InputError(
+                f"The sweep {self.name!r} has no variant {name!r}. Its variants are: {', '.join(self._variants)}."
+            )
+        return self._variants[name]
+
+    def need(self, planned: PlannedRun) -> Need:
+        return need(self.experiment, planned)
+
+    def runs(self, variant: str | None = None) -> list[StoredRun]:
+        """The runs of one variant or of all, in the plan's order, pending ones included."""
+        names = self._variants if variant is None else [variant]
+        return [run for name in names for run in self._runs_by_seed(name).values()]
+
+    def run(self, variant: str, seed: int) -> StoredRun:
+        runs = self._runs_by_seed(variant)
+        if seed not in runs:
+            seeds = ", ".join(map(str, runs))
+            raise InputError(f"The variant {variant!r} has no seed {seed}. Its seeds are: {seeds}.")
+        return runs[seed]
+
+    def checkpoint(self, run: StoredRun) -> bytes:
+        if (checkpoint := read_checkpoint(self.experiment, run.identity)) is None:
+            raise InputError(f"{run.variant}, seed {run.seed}, has no checkpoint: it is {run.status}.")
+        return checkpoint
+
+    def curve(self, run: StoredRun) -> list[CurvePoint]:
+        """The learning curve of a run whose training has ended."""
+        return _CURVE.validate_json(self.file(run, layout.CURVE)) if run.weights_sha256 else []
+
+    def tables(self, run: StoredRun) -> dict[str, Table]:
+        """What the variant's analyses measured, by name."""
+        return json.loads(self.file(run, layout.tables_path(run.evaluation_identity))) if run.scored else {}
+
+    def file(self, run: StoredRun, name: str) -> bytes:
+        return read_artifact(self.experiment, self.experiment.entries("run")[run.identity], name)
+
+    def search_trials(self, search: Search) -> list[SearchTrial]:
+        return searches.read_trials(self.experiment, search)
+
+    def _runs_by_seed(self, variant: str) -> dict[int, StoredRun]:
+        if variant not in self._runs:
+            self._runs[variant] = {run.seed: self._read(variant, run) for run in self.variant(variant).runs}
+        return self._runs[variant]
+
+    def _read(self, variant: str, planned: PlannedRun) -> StoredRun:
+        run = StoredRun(variant, planned.seed, planned.identity, planned.evaluation_identity)
+        entry = self.experiment.entries("run").get(planned.identity)
+        if entry is None:
+            return run
+        run = replace(run, run_id=entry.run_id, software=entry.tags.get(layout.SOFTWARE))
+        if layout.TRAINING in entry.tags:
+            training = layout.TrainingTag.model_validate_json(entry.tags[layout.TRAINING])
+            run = replace(run, **training.model_dump(exclude={"checkpoint_sha256"}))
+        elif entry.tags[layout.STATUS] == "failed":
+            return replace(run, status="failed", reason=entry.tags.get(layout.REASON))
+
+        evaluation = entry.tags.get(layout.EVALUATION + planned.evaluation_identity)
+        if evaluation == layout.DONE:
+            validation, test = read_scores(self.experiment, entry, planned.evaluation_identity)
+            return replace(run, validation=validation, test=test)
+        if entry.tags[layout.STATUS] in ("running", "interrupted"):
+            running = entry.tags[layout.STATUS] == "running" and self.is_running
+            return replace(run, status="running" if running else "interrupted", reason=None)
+        return replace(run, status="failed" if evaluation else "pending", reason=evaluation)
+
+
+def read_sweep(store: "Store", name: str) -> StoredSweep | None:
+    experiment = Experiment.find(store, name)
+    if experiment is None or not (summary := experiment.entries("summary").get("summary")):
+        return None
+    try:
+        plan = Plan.model_validate_json(experiment.artifacts(summary).read(layout.PLAN))
+    except FileNotFoundError:
+        return None
+    return StoredSweep(experiment, plan)
+
+
+def need(experiment: Experiment, planned: PlannedRun) -> Need:
+    """What is left to do for a run of any plan. A diverged run is done; a failed one is tried again."""
+    entry = experiment.entries("run").get(planned.identity)
+    if entry is None or layout.TRAINING not in entry.tags:
+        return "train"
+    return (
+        None if entry.tags.get(layout.EVALUATION + planned.evaluation_identity) == layout.DONE else "evaluate"
+    )
+
+
+def read_checkpoint(experiment: Experiment, identity: str) -> bytes | None:
+    entry = experiment.entries("run").get(identity)
+    if entry is None or layout.TRAINING not in entry.tags:
+        return None
+    checkpoint = read_artifact(experiment, entry, layout.CHECKPOINT)
+    training = layout.TrainingTag.model_validate_json(entry.tags[layout.TRAINING])
+    if hashlib.sha256(checkpoint).hexdigest() != training.checkpoint_sha256:
+        raise _damaged(entry, layout.CHECKPOINT, "damaged")
+    return checkpoint
+
+
+def read_scores(
+    experiment: Experiment, entry: Entry, evaluation_identity: str
+) -> tuple[dict[str, dict[str, float]], dict[str, dict[str, list[float]]]]:
+    """The validation and test scores. The file is strict JSON, with null for NaN."""
+    path = layout.scores_path(evaluation_identity)
+    try:
+        scores = json.loads(read_artifact(experiment, entry, path))
+    except json.JSONDecodeError:
+        raise _damaged(entry, path, "damaged") from None
+    validation = {
+        condition: {metric: _number(value) for metric, value in metrics.items()}
+        for condition, metrics in scores["validation"].items()
+    }
+    test = {
+        condition: {metric: [_number(value) for value in values] for metric, values in metrics.items()}
+        for condition, metrics in scores["test"].items()
+    }
+    return validation, test
+
+
+def scenario_mean(values: list[float]) -> float:
+    """Summed exactly, so that the same scores in another order are a tie and not a tiny difference."""
+    try:
+        return fmean(values)
+    except (StatisticsError, OverflowError):
+        return math.nan
+
+
+def read_artifact(experiment: Experiment, entry: Entry, path: str) -> bytes:
+    try:
+        return experiment.artifacts(entry).read(path)
+    except FileNotFoundError:
+        raise _damaged(entry, path, "missing") from None
+
+
+def _number(value: float | None) -> float:
+    return math.nan if value is None else float(value)
+
+
+def _damaged(entry: Entry, path: str, fault: str) -> InputError:
+    return InputError(
+        f"{path} of {entry.tags[layout.NAME]!r} (run {entry.run_id}) is {fault}. Restore the store's artifacts,"
+        " or delete that run in `fuzzy-rllib ui` and run the sweep again."
+    )

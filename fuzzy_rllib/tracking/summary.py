@@ -1,0 +1,86 @@
+"""The summary run and the experiment's description: a sweep's answer, where MLflow's UI shows it first."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.metadata import version
+
+from fuzzy_rllib.answers.tables import markdown_text
+from fuzzy_rllib.records import CurvePoint, Variant
+from fuzzy_rllib.tracking import layout
+from fuzzy_rllib.tracking.arranging import Arrangement, withdraw_answer
+from fuzzy_rllib.tracking.experiment import Value
+from fuzzy_rllib.tracking.reading import StoredRun, StoredSweep
+from fuzzy_rllib.tracking.recording import curve_values, score_values
+
+_MOST_CHARACTERS = 4000  # a description ends at 5,000
+
+
+def is_answered(sweep: StoredSweep) -> bool:
+    """Whether the summary run holds the answer to the runs as they are now."""
+    return sweep.experiment.summary.tags.get(layout.ANSWERED_BY) == version("fuzzy-rllib")
+
+
+def log_answer(
+    sweep: StoredSweep, verdict: Sequence[str], files: Mapping[str, bytes], winner: StoredRun | None
+) -> None:
+    """Store the report and its tables, mark the winner, and give each variant's group its seeds' means."""
+    experiment, summary = sweep.experiment, sweep.experiment.summary
+    withdraw_answer(experiment)
+    experiment.artifacts(summary).write(files)
+
+    arrangement = Arrangement(experiment, sweep.plan)
+    for variant in sweep.plan.variants:
+        group = arrangement.group(variant)
+        if not group.metric_keys and all(run.scored for run in sweep.runs(variant.name)):
+            experiment.log(group, metrics=_means(sweep, variant))
+    address = f"#/experiments/{experiment.id}/runs"
+    links = [f"[Open the report]({address}/{summary.run_id}/artifacts/{layout.REPORT})"]
+    if winner:
+        links.append(f"[Best run]({address}/{winner.run_id})")
+        for entry in (
+            experiment.entries("run")[winner.identity],
+            arrangement.group(sweep.variant(winner.variant)),
+        ):
+            experiment.log(entry, tags={layout.WINNER: "true"})
+
+    description = " · ".join(links)
+    for sentence in map(markdown_text, verdict):
+        if len(description) + len(sentence) > _MOST_CHARACTERS:
+            description += "\n\nThe report has the rest."
+            break
+        description += f"\n\n{sentence}"
+    experiment.describe(description)
+    experiment.log(
+        summary, tags={layout.DESCRIPTION: description, layout.ANSWERED_BY: version("fuzzy-rllib")}
+    )
+
+
+def _means(sweep: StoredSweep, variant: Variant) -> Iterator[Value]:
+    runs = sweep.runs(variant.name)
+    scores = {
+        condition: {metric: _mean([run.score(condition, metric) for run in runs]) for metric in metrics}
+        for condition, metrics in runs[0].test.items()
+    }
+    yield from score_values(layout.TEST, scores)
+    for name in ("rules", "parameters"):
+        yield name, _mean([getattr(run, name) for run in runs]), 0
+    means = [
+        CurvePoint(
+            seed=0,
+            env_steps=round(_mean([point.env_steps for point in points])),
+            updates=round(_mean([point.updates for point in points])),
+            values={name: _mean([point.values.get(name) for point in points]) for name in points[0].values},
+        )
+        for points in zip(*(_validations(sweep.curve(run)) for run in runs), strict=False)
+    ]
+    yield from curve_values(means)
+
+
+def _validations(curve: list[CurvePoint]) -> list[CurvePoint]:
+    """Every seed is validated at the same moments, which is not so for the other points."""
+    return [point for point in curve if any(name.startswith("validation/") for name in point.values)]
+
+
+def _mean(values: Sequence[float | None]) -> float:
+    """NaN, which is not logged, if any seed lacks the value."""
+    return sum(math.nan if value is None else value for value in values) / len(values)

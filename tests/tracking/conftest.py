@@ -1,0 +1,204 @@
+"""Sweeps with made-up scores, stored in real MLflow. Nothing here trains."""
+
+import hashlib
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from fuzzy_rllib.cli import main
+from fuzzy_rllib.deploy.wording import RuleListing
+from fuzzy_rllib.records import (
+    Comparison,
+    CurvePoint,
+    Evaluation,
+    Failure,
+    Family,
+    Plan,
+    PlannedRun,
+    RunOutcome,
+    Selection,
+    Training,
+    Variant,
+)
+from fuzzy_rllib.tracking import database
+from fuzzy_rllib.tracking.store import Store
+
+
+class MadeUp:
+    """Builds records. A variant's `setting` decides its identities, and its conditions its evaluation's."""
+
+    @staticmethod
+    def variant(name, seeds=3, rules=2, setting=None, conditions=("default",), **fields):
+        setting = name if setting is None else setting
+        runs = [
+            PlannedRun(seed=seed, identity=_digest(setting, seed), evaluation_identity=_digest(conditions))
+            for seed in range(seeds)
+        ]
+        settings = {
+            "env": {"id": "CartPole-v1", "kwargs": {}},
+            "algorithm": {"name": "ppo", "setting": setting},
+            "policy": {"name": "tsk", "rules": rules} if rules else {"name": "mlp", "hidden": [8, 8]},
+            "evaluation": {"conditions": {name: {} for name in conditions}},
+        }
+        metrics = {"return": "max", "error": "min"}
+        sizes = {"rules": rules, "parameters": 10 * (rules or 100)}
+        return Variant(
+            name=name,
+            settings=settings,
+            runs=runs,
+            metrics=metrics,
+            conditions=list(conditions),
+            **sizes,
+            **fields,
+        )
+
+    @staticmethod
+    def plan(*variants, name="demo", metric="return", **family):
+        """Every variant against the last, which may not win unless it is alone."""
+        *others, baseline = variants
+        comparisons = [
+            Comparison(variant=other.name, baseline=baseline.name, condition=condition, metric=metric)
+            for other in others
+            for condition in other.conditions
+        ]
+        families = [Family(name="main", comparisons=comparisons, seeds_needed=6, **family)] if others else []
+        contenders = [variant.name for variant in others or variants]
+        select = Selection(metric=metric, condition=variants[0].conditions[0], variants=contenders)
+        return Plan(
+            name=name,
+            source=f"name: {name}\n",
+            overrides=[],
+            variants=list(variants),
+            families=families,
+            select=select,
+            warnings=[],
+        )
+
+    @staticmethod
+    def curve(seed, final):
+        return [
+            CurvePoint(
+                seed, 100 * step, 10 * step, {"validation/return": final * step / 4, "train/loss": 1 / step}
+            )
+            for step in range(1, 5)
+        ]
+
+    @staticmethod
+    def outcome(variant, seed, score, validation=None, status="finished", trained=True, tables=None):
+        """`return` averages `score` over two scenarios, and `error` is its negative."""
+        weights = f"{variant.settings['algorithm']['setting']} {seed}".encode()
+        reason = "the loss was NaN" if status == "diverged" else None
+        training = Training(
+            status, reason, 400, 40, 0.5, variant.parameters, variant.rules, _digest(weights), weights
+        )
+        validation = score if validation is None else validation
+        evaluation = Evaluation(
+            {condition: {"return": validation, "error": -validation} for condition in variant.conditions},
+            {name: {"return": [score - 1, score + 1], "error": [-score] * 2} for name in variant.conditions},
+            tables or {},
+        )
+        listing = RuleListing(count=variant.rules or 0, notes=["A note on <the> rules."], rules=[])
+        files = {"rules.json": listing.model_dump_json().encode()} if variant.rules else {}
+        return RunOutcome(seed, training if trained else None, evaluation, files=files)
+
+    @classmethod
+    def train(cls, writer, variant, scores):
+        """A score is a number, the keywords of `outcome`, or None for a failure."""
+        writer.start(variant, range(len(scores)))
+        for seed, score in enumerate(scores):
+            if score is None:
+                writer.finish(
+                    variant, RunOutcome(seed, failure=Failure("the tank burst", "Traceback: tank.py"))
+                )
+            else:
+                writer.log_points(variant, cls.curve(seed, score if isinstance(score, int | float) else 100))
+                keywords = score if isinstance(score, dict) else {"score": score}
+                writer.finish(variant, cls.outcome(variant, seed, **keywords))
+
+    @classmethod
+    def sweep(cls, store, scores, rules=None, **plan):
+        """Store a whole sweep, from each variant's scores by seed, and read it back."""
+        variants = [cls.variant(name, len(scores[name]), (rules or {}).get(name, 2)) for name in scores]
+        plan = cls.plan(*variants, **plan)
+        with store.writing(plan) as writer:
+            for variant in variants:
+                cls.train(writer, variant, scores[variant.name])
+        return store.read(plan.name)
+
+
+def _digest(*parts):
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+@pytest.fixture(scope="session")
+def made_up():
+    return MadeUp
+
+
+@pytest.fixture(scope="session")
+def new_store(tmp_path_factory):
+    """Makes empty stores by copying one, since MLflow takes over a second to build its tables."""
+    empty = tmp_path_factory.mktemp("empty")
+    database.create(empty / "mlflow.db")
+    return lambda: Store(shutil.copytree(empty, tmp_path_factory.mktemp("store"), dirs_exist_ok=True))
+
+
+@pytest.fixture
+def store(new_store):
+    return new_store()
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `fuzzy-rllib ...` in this process, for its exit status, output and errors."""
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, words)))
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def served(new_store):
+    """A store, with `fuzzy-rllib ui` serving it: its address also works as a tracking server's."""
+    store = new_store()
+    with serving(store) as (_, address):
+        yield store, address.rstrip("/")
+
+
+@contextmanager
+def serving(store):
+    words = [
+        sys.executable,
+        "-c",
+        "from fuzzy_rllib.cli import main; main()",
+        "ui",
+        "--port",
+        "0",
+        *store.flags,
+    ]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().split()[1]
+        finally:
+            process.send_signal(signal.SIGINT)
+
+
+@pytest.fixture(scope="session")
+def serve():
+    return serving
+
+
+@pytest.fixture
+def closed_port():
+    """A port that this test holds, and on which nothing listens."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
