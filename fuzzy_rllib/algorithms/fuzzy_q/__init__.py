@@ -1,0 +1,1 @@
+"""Online fuzzy Q-learning, for the policies `fql`, `dfql` and `denfis`."""
