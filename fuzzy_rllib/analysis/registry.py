@@ -14,6 +14,8 @@ ANALYSES = {
     "rule_usage": "fuzzy_rllib.analysis.rule_usage:RULE_USAGE",
     "pruning": "fuzzy_rllib.analysis.pruning:PRUNING",
     "surface": "fuzzy_rllib.analysis.surface:SURFACE",
+    "arm_tracking": "fuzzy_rllib.analysis.arm_tracking:ARM_TRACKING",
+    "rule_map": "fuzzy_rllib.analysis.rule_map:RULE_MAP",
 }
 
 
