@@ -95,7 +95,7 @@ def _study(search: Search, trials: Sequence[SearchTrial], with_rules: bool) -> o
     most_rules = max((trial.rules or 0 for trial in trials), default=0)
     for trial in trials:
         rank, rules = ranks[standing(search, trial)], most_rules + 1 if trial.rules is None else trial.rules
-        dimensions = {key: search.space[key] for key in trial.values}
+        dimensions = {key: dimension for key, dimension in search.space.items() if key in trial.values}
         params = {
             key: dimension.choices.index(trial.values[key]) if dimension.choices else trial.values[key]
             for key, dimension in dimensions.items()

@@ -1,5 +1,6 @@
 """The values that a search may give to one setting."""
 
+import math
 from typing import Any, Self
 
 from pydantic import Field, JsonValue, field_validator, model_validator
@@ -50,6 +51,14 @@ class Dimension(Settings):
     def extremes(self) -> list[Any]:
         """Every choice, or both ends of the range."""
         return list(self.choices or self.range or self.log_range or self.integers or self.log_integers or ())
+
+    @property
+    def size(self) -> float:
+        """How many values there are."""
+        if self.choices:
+            return len(self.choices)
+        low, high = self.extremes
+        return high - low + 1 if self.integers or self.log_integers else math.inf
 
     def applies(self, values: dict[str, Any]) -> bool:
         """Whether this setting exists beside the values chosen so far."""

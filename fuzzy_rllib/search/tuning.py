@@ -12,14 +12,14 @@ from fuzzy_rllib.records import CurvePoint, RunOutcome
 from fuzzy_rllib.search.ranking import gain
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.sweep.layers import overlay
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
+from fuzzy_rllib.sweep.trial import CohortJob, StopCohort, run_cohort
 from fuzzy_rllib.sweep.variant import VariantSettings, resolve, trial_layer
 
 _NO_TESTING = {"evaluation": {"episodes": 1, "analyses": []}}
 """A trial is judged on validation episodes alone, so it spends as little as it can on the rest."""
 
 
-class Hopeless(Exception):
+class Hopeless(StopCohort):
     """A cohort missed a rung's cut-off."""
 
 

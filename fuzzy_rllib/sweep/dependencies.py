@@ -44,15 +44,24 @@ def _teacher_line(draft: Draft) -> str:
     return where_is(draft.layer, ("algorithm", "teacher")) or draft.name.where
 
 
-def next_search(plan: Plan) -> Variant | None:
-    """The first variant whose search has no winner yet and does not wait for another's."""
-    by_name = {variant.name: variant for variant in plan.variants}
+def undecided(plan: Plan) -> set[str]:
+    """The variants whose settings are placeholders, because their own or their parent's search is open."""
+    searching = _open_searches(plan)
+    return {variant.name for variant in plan.variants if searching & {variant.name, variant.parent}}
 
-    def is_open(variant: Variant) -> bool:
-        return variant.search is not None and variant.search.winner is None
+
+def ready_searches(plan: Plan) -> list[Variant]:
+    """The variants whose search is open and waits for no other."""
+    by_name = {variant.name: variant for variant in plan.variants}
+    searching = _open_searches(plan)
 
     def waits(variant: Variant) -> bool:
-        parent, teacher = by_name.get(variant.parent or ""), by_name.get(variant.teacher or "")
-        return bool(parent and is_open(parent)) or bool(teacher and (is_open(teacher) or waits(teacher)))
+        if variant.parent in searching or variant.teacher in searching:
+            return True
+        return variant.teacher is not None and waits(by_name[variant.teacher])
 
-    return next((variant for variant in plan.variants if is_open(variant) and not waits(variant)), None)
+    return [variant for variant in plan.variants if variant.name in searching and not waits(variant)]
+
+
+def _open_searches(plan: Plan) -> set[str]:
+    return {variant.name for variant in plan.variants if variant.search and not variant.search.winner}

@@ -19,6 +19,8 @@ from fuzzy_rllib.sweep.problems import Key, Location, problem, unknown, where_is
 from fuzzy_rllib.sweep.user_code import named_modules
 from fuzzy_rllib.sweep.variant import VariantSettings
 
+MAX_PARAMETERS = 100_000_000
+
 
 @dataclass(frozen=True)
 class Inspected:
@@ -31,7 +33,7 @@ class Inspected:
 
 
 def same_spaces(first: Task, second: Task) -> bool:
-    return first.obs_dim == second.obs_dim and first.actions == second.actions
+    return (first.obs_dim, first.actions, first.links) == (second.obs_dim, second.actions, second.links)
 
 
 class Inspector:
@@ -86,9 +88,15 @@ class Inspector:
             if rules is not None and rules > MAX_RULES:
                 raise InputError(f"the policy has {rules:,} rules and the limit is {MAX_RULES:,}. Use fewer.")
             try:
-                self._sizes[key] = rules, policy.parameters_in(policy.outline(task))
+                parameters = policy.parameters_in(policy.outline(task))
             except (RuntimeError, TypeError) as error:  # how torch refuses sizes beyond 64 bits
                 raise InputError(f"the policy cannot be built: {str(error).splitlines()[0]}") from error
+            if parameters > MAX_PARAMETERS:
+                raise InputError(
+                    f"the policy has {parameters:,} parameters and the limit is {MAX_PARAMETERS:,}. "
+                    "Make it smaller."
+                )
+            self._sizes[key] = rules, parameters
         return self._sizes[key]
 
     def _code_digest(self, settings: VariantSettings) -> str:
@@ -102,4 +110,5 @@ class Inspector:
 
 
 def _in_variant(name: Key, layer: Layer, location: Location, message: str) -> InputError:
-    return problem(where_is(layer, location) or name.where, f"variant `{name}`: {message}")
+    opening = "\n".join(message.splitlines()[:2])  # the user's own code may have much more to say
+    return problem(where_is(layer, location) or name.where, f"variant `{name}`: {opening}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from fuzzy_rllib.records import Plan, Variant
 from fuzzy_rllib.search.records import Search, SearchTrial
-from fuzzy_rllib.sweep.dependencies import find_teachers, next_search
+from fuzzy_rllib.sweep.dependencies import find_teachers
 from fuzzy_rllib.sweep.expansion import Draft, apply_overrides, expand
 from fuzzy_rllib.sweep.families import Questions
 from fuzzy_rllib.sweep.identity import planned_runs, training_digest
@@ -21,8 +21,6 @@ from fuzzy_rllib.sweep.schema import SweepFile
 from fuzzy_rllib.sweep.searches import SearchPlanner
 from fuzzy_rllib.sweep.user_code import importable
 from fuzzy_rllib.sweep.variant import resolve
-
-__all__ = ["freeze", "make_plan", "next_search", "plan_as_json"]
 
 
 def make_plan(sweep: str | Path, overrides: Sequence[str] = ()) -> Plan:

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fuzzy_rllib.analysis.statistics import ALPHA
 from fuzzy_rllib.records import Family, Variant
 from fuzzy_rllib.sweep.problems import listed
-
-ALPHA = 0.05
 
 
 def seeds_needed(comparisons: int) -> int:
@@ -17,7 +16,16 @@ def seeds_needed(comparisons: int) -> int:
 
 def warnings_about(variants: Sequence[Variant], families: Sequence[Family]) -> list[str]:
     by_name = {variant.name: variant for variant in variants}
-    return [warning for family in families for warning in _family_warnings(family, by_name)]
+    warnings = [warning for family in families for warning in _family_warnings(family, by_name)]
+    for variant in variants:
+        if search := variant.search:
+            settings = math.prod(dimension.size for dimension in search.space.values())
+            if search.trials > settings:
+                warnings.append(
+                    f"The search of `{variant.name}` has {search.trials:,} trials for at most "
+                    f"{settings:,} settings, so some will only repeat others. Lower `trials`."
+                )
+    return warnings
 
 
 def _family_warnings(family: Family, variants: dict[str, Variant]) -> Iterator[str]:

@@ -29,6 +29,10 @@ _NAMING_KEYS = {
     "unit",
 }
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*(, ?\d[\d.]*)+([eE][-+]?\d+)?")
+_QUOTED_OR_SEPARATING_TAB = re.compile(
+    r"""("[^"\n]*"|'[^'\n]*')|(?<=[:,])[ \t]+|(?<![ \t])[ \t]+(?=#|$)""", re.M
+)
+"""YAML 1.2 allows a tab after a colon or comma and at the end of a line, but ruamel does not."""
 
 
 def shipped() -> dict[str, Path]:
@@ -70,7 +74,7 @@ def read_text(path: Path) -> str:
         raise problem(
             f"{path.name}, line {line}", "this is not UTF-8 text. Save the file as UTF-8."
         ) from None
-    return re.sub(r"\r+\n?", lambda ends: "\n" if ends[0].endswith("\n") else "\n" * len(ends[0]), text)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_sweep(text: str, file_name: str) -> dict[str, Any]:
@@ -96,7 +100,8 @@ class _Parser:
     """YAML 1.2 without tags. Keys and names stay as typed, so a variant may be called `1.10` or `true`."""
 
     def __init__(self, text: str, source: str, count_lines: bool) -> None:
-        self._text, self._source, self._count_lines = text, source, count_lines
+        self._text = _QUOTED_OR_SEPARATING_TAB.sub(lambda found: found[1] or " " * len(found[0]), text)
+        self._source, self._count_lines = source, count_lines
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.composer.warn_double_anchors = False
         self._sizes: dict[int, int] = {}

@@ -1,23 +1,21 @@
 """From a variant's `search` to a validated search, before any trial is spent on a space that cannot work."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuzzy_rllib.records import Selection
 from fuzzy_rllib.search.records import Search
-from fuzzy_rllib.search.space import Dimension
 from fuzzy_rllib.sweep.expansion import Draft, check_setting_key, forced_values
 from fuzzy_rllib.sweep.identity import digest, training_digest
 from fuzzy_rllib.sweep.inspection import Inspected, Inspector
 from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, plain
-from fuzzy_rllib.sweep.problems import Key, listed, problem, shown, unknown, validated, where_is
+from fuzzy_rllib.sweep.problems import Key, listed, problem, unknown, validated, where_is
 from fuzzy_rllib.sweep.schema import MAX_RUNS, SearchSettings, count_seeds
+from fuzzy_rllib.sweep.search_spaces import corners, usable_space
 from fuzzy_rllib.sweep.variant import lacked_keys, resolve, trial_layer
 
 FIRST_TUNING_SEED = 1_000_000
 """Above every seed that a count of reporting seeds can reach."""
-_UNSEARCHABLE = ("env.id", "algorithm.teacher", "evaluation")
-"""These would change what a trial's score means, or what it depends on."""
 
 
 class SearchPlanner:
@@ -44,7 +42,8 @@ class SearchPlanner:
         search = validated(SearchSettings, {at: written}, [at])
         if not search.space:
             raise problem(where, f"the search of `{draft.name}` has no setting to search. Give it a `space`.")
-        space = self._space(draft, {key: search.space[key] for key in written["space"]})
+        settings = self._inspected[draft.name].settings.model_dump(mode="json")
+        space = usable_space({key: search.space[key] for key in written["space"]}, settings, self._forced)
         if not space:
             return None
         seeds = self._seeds(search, where_is(written, ["seeds"]) or where)
@@ -52,26 +51,26 @@ class SearchPlanner:
         for key in while_tuning:
             check_setting_key(key)  # type: ignore[arg-type]
         for key in space:
-            if forced_values(while_tuning, key):
-                raise problem(key.where, f"`{key}` is both searched and fixed by `while_tuning`.")
+            if key in draft.grid or forced_values(while_tuning, key):
+                raise problem(key.where, f"`{key}` is both searched and fixed by `grid` or `while_tuning`.")
 
-        corners = [
+        samples = [
             self._inspect(draft, trial_layer(base, values, while_tuning, self._forced), search, where)
-            for values in _corners(space)
+            for values in corners(space)
         ]
         teachers = self._teacher_chain(draft.name)
         metric, condition = self._selection.metric, self._selection.condition
         decisive = {
             "seeds": seeds,
             "space": plain({key: dimension.model_dump(mode="json") for key, dimension in space.items()}),
-            "rungs": sorted(set(search.rungs)),
+            "rungs": [] if search.fewest_rules else sorted(set(search.rungs)),
             "metric": metric,
-            "direction": corners[0].task.metrics[metric],
+            "direction": samples[0].task.metrics[metric],
             "condition": condition,
             **search.model_dump(include={"batch", "sampler_seed", "score", "fewest_rules"}),
         }
-        trainings = [training_digest(each.settings, each.code, None) for each in (*teachers, *corners)]
-        scoring = corners[0].settings.evaluation
+        trainings = [training_digest(each.settings, each.code, None) for each in (*teachers, *samples)]
+        scoring = samples[0].settings.evaluation
         return Search(
             identity=digest(decisive, list(space), trainings, scoring.conditions[condition]),
             trials=search.trials,
@@ -94,47 +93,8 @@ class SearchPlanner:
         borrowed = dict(lenders[like])
         for part in ("space", "while_tuning"):
             settings = borrowed.get(part) or {}
-            borrowed[part] = {key: value for key, value in settings.items() if _has_setting(draft, key)}
+            borrowed[part] = {key: value for key, value in settings.items() if _applies(draft, key, value)}
         return borrowed | own
-
-    def _space(self, draft: Draft, written: dict[Key, Dimension]) -> dict[Key, Dimension]:
-        space: dict[Key, Dimension] = {}
-        for key, dimension in written.items():
-            check_setting_key(key)
-            if any(
-                f"{key}.".startswith(f"{fixed}.") or fixed.startswith(f"{key}.") for fixed in _UNSEARCHABLE
-            ):
-                raise problem(
-                    key.where, f"`{key}` cannot be searched. Name single settings, or use a `grid`."
-                )
-            if key in draft.grid:
-                raise problem(key.where, f"`{key}` is both searched and in the grid.")
-            if not forced_values(self._forced, key) and (
-                usable := self._usable(draft, key, dimension, space)
-            ):
-                space[key] = usable
-        return space
-
-    def _usable(self, draft: Draft, key: Key, dimension: Dimension, earlier: Mapping[Key, Dimension]) -> Any:
-        """The dimension, with what it asks of unsearched settings decided now; None if that rules it out."""
-        fixed = self._inspected[draft.name].settings.model_dump(mode="json")
-        when = {}
-        for other, allowed in dimension.when.items():
-            if other in earlier:
-                choices = earlier[Key(other)].choices or []
-                if wrong := [value for value in allowed if value not in choices]:
-                    message = (
-                        f"`{key}` exists when `{other}` is {shown(wrong[0])}, which is not among its choices."
-                    )
-                    raise problem(key.where, message)
-                when[other] = allowed
-            elif not (value := forced_values(fixed, other)):
-                raise problem(
-                    key.where, f"the `when` of `{key}` names `{other}`, which is no setting above it."
-                )
-            elif value[0] not in allowed:
-                return None
-        return dimension.model_copy(update={"when": when})
 
     def _seeds(self, search: SearchSettings, where: str) -> list[int]:
         self._runs += search.trials * count_seeds(search.seeds)
@@ -176,21 +136,8 @@ def _sections_of(layer: Layer) -> Layer:
     return {section: settings for section, settings in layer.items() if section in SECTIONS}
 
 
-def _has_setting(draft: Draft, key: str) -> bool:
-    """Whether a borrowed key applies. One that picks the algorithm or policy would undo the variant."""
-    return key not in ("algorithm.name", "policy.name") and not lacked_keys(draft.layer, as_layer({key: 0}))
-
-
-def _corners(space: Mapping[Key, Dimension]) -> Iterator[dict[str, Any]]:
-    """Proposals in which every choice and both ends of every range occur at least once."""
-    for key, dimension in space.items():
-        for value in dimension.extremes:
-            pinned: dict[str, Any] = {key: value}
-            for other in reversed(list(space)):  # a `when` only names settings above it
-                if other in pinned:
-                    pinned = {name: allowed[0] for name, allowed in space[other].when.items()} | pinned
-            values: dict[str, Any] = {}
-            for other, each in space.items():
-                if each.applies(values):
-                    values[other] = pinned.get(other, each.extremes[0])
-            yield values
+def _applies(draft: Draft, key: str, value: Any) -> bool:
+    """Whether to borrow a key. One that picks the algorithm or policy would undo the variant."""
+    needed = [key, *((value.get("when") or ()) if isinstance(value, dict) else ())]
+    lacked = (lacked_keys(draft.layer, as_layer({each: 0})) for each in needed if not each.endswith(".name"))
+    return key not in ("algorithm.name", "policy.name") and not any(lacked)
