@@ -13,6 +13,15 @@ from fuzzy_rllib.errors import InputError
 _MODULES = {
     "plan": "fuzzy_rllib.sweep.preview",
     "run": "fuzzy_rllib.sweep.running",
+    "debug": "fuzzy_rllib.sweep.debugging",
+    "results": "fuzzy_rllib.answers.results",
+    "compare": "fuzzy_rllib.answers.comparing",
+    "write_report": "fuzzy_rllib.report.publishing",
+    "pull": "fuzzy_rllib.deploy.pulling",
+    "load_policy": "fuzzy_rllib.deploy.loading",
+    "explain": "fuzzy_rllib.deploy.explaining",
+    "prune": "fuzzy_rllib.deploy.pruning",
+    "evaluate": "fuzzy_rllib.deploy.evaluating",
 }
 
 __all__ = ["InputError", "envs", *_MODULES]

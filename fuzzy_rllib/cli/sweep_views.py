@@ -1,0 +1,115 @@
+"""What `plan` and `run` print for people."""
+
+import json
+import shlex
+from typing import Any
+
+import typer
+
+from fuzzy_rllib.answers.tables import as_text, printable, table_of
+from fuzzy_rllib.answers.wording import counted, number
+from fuzzy_rllib.cli.answers import print_comparison
+from fuzzy_rllib.sweep.problems import listed
+from fuzzy_rllib.tracking.store import Store
+
+_WIDEST_ALIGNED_COMMAND = 70
+_TALLIES = {"done": "done", "to_train": "to train", "to_evaluate": "to evaluate again"}
+
+
+def print_plan(plan: dict[str, Any]) -> None:
+    variants = plan["variants"]
+    tallies = {key: words for key, words in _TALLIES.items() if plan[key]}
+    work = ", ".join(f"{plan[key]:,} {words}" for key, words in tallies.items())
+    size = f"{counted(len(variants), 'variant')}, {counted(plan['runs'], 'run')}"
+    typer.secho(printable(f"{plan['name']}: {size} ({work})"), bold=True)
+    rows = [_row(variant) | {words: variant[key] for key, words in tallies.items()} for variant in variants]
+    print(f"\n{as_text(table_of(rows))}")
+    _print_section("Searches", [_search(variant) for variant in variants if variant["search"]])
+    _print_section("Families of comparisons", [_family(family) for family in plan["families"]])
+    _print_section("Changed since the last run", _changes(plan))
+    _print_section("Warnings", plan["warnings"])
+
+
+def print_ending(summary: dict[str, Any], sweep: str, overrides: list[str], store: Store) -> None:
+    """The comparison, then the commands that lead on from it."""
+    name, problems = summary["name"], summary["problems"]
+    print_comparison(store.read(name))
+    commands = {
+        "the report, with curves and rules": _command("report", name, "--out", "report.html", *store.flags),
+        "every run, in MLflow": shlex.join(["fuzzy-rllib", "ui", *store.flags]),
+    }
+    if len(problems) < summary["runs"]:
+        commands["the winner, ready to deploy"] = _command("pull", name, "--out", "policy", *store.flags)
+    if problems:
+        run = f"--variant={problems[0]['variant']}", f"--seed={problems[0]['seed']}"
+        settings = [word for override in overrides for word in ("--set", override)]
+        purpose = f"the first run that {problems[0]['status']}, in this terminal"
+        commands[purpose] = _command("run", sweep, *settings, "--debug", *run)
+    width = min(max(map(len, commands.values())), _WIDEST_ALIGNED_COMMAND)
+    _print_section("Next", [f"{command:{width}}  # {purpose}" for purpose, command in commands.items()])
+
+
+def print_debugged(run: dict[str, Any]) -> None:
+    ending = f"{run['status']}: {run['reason']}" if run["reason"] else run["status"]
+    print(printable(f"{run['variant']}, seed {run['seed']}, {ending}"))
+    if rows := [{"condition": condition} | scores for condition, scores in run["test"].items()]:
+        print(f"\n{as_text(table_of(rows))}")
+
+
+def _row(variant: dict[str, Any]) -> dict[str, Any]:
+    settings = variant["settings"]
+    return {
+        "variant": variant["name"],
+        "algorithm": settings["algorithm"]["name"],
+        "policy": settings["policy"]["name"],
+        "rules": variant["rules"],
+        "parameters": variant["parameters"],
+        "seeds": len(variant["seeds"]),
+    }
+
+
+def _search(variant: dict[str, Any]) -> str:
+    search = variant["search"]
+    size = f"{counted(search['trials'], 'trial')} on {counted(len(search['seeds']), 'tuning seed')}"
+    if winner := search["winner"]:
+        values = ", ".join(f"{key}={_value(value)}" for key, value in winner["values"].items())
+        won = f"trial {winner['number']} won with {number(winner['score'])}"
+        return f"{variant['name']}: {size}; {won} ({values})"
+    return f"{variant['name']}: {size}, over {', '.join(search['space'])}; {search['done']:,} done"
+
+
+def _family(family: dict[str, Any]) -> str:
+    size = counted(len(family["comparisons"]), "comparison")
+    return f"{family['name']}: {size}; significance needs {family['seeds_needed']} seeds or more"
+
+
+def _changes(plan: dict[str, Any]) -> list[str]:
+    """A line per change, with the variants that it touches."""
+    touched: dict[str, list[str]] = {}
+    for variant in plan["variants"]:
+        for change in variant["changes"]:
+            values = f"{_value(change['old'])} -> {_value(change['new'])}"
+            words = "changed" if change["old"] == change["new"] else values
+            touched.setdefault(f"{change['setting']}: {words}", []).append(variant["name"])
+    lines = [
+        f"{change}  ({'every variant' if len(names) == len(plan['variants']) else listed(names)})"
+        for change, names in touched.items()
+    ]
+    return lines + ([f"no longer in the sweep: {listed(plan['dropped'])}"] if plan["dropped"] else [])
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, list) and len(value) > 3 and value == list(range(len(value))):
+        return f"0..{len(value) - 1}"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _command(command: str, subject: str, *options: str) -> str:
+    words = [*options, "--", subject] if subject.startswith("-") else [subject, *options]
+    return shlex.join(["fuzzy-rllib", command, *words])
+
+
+def _print_section(title: str, lines: list[str]) -> None:
+    if lines:
+        typer.secho(f"\n{title}", bold=True)
+        print(*(f"  {printable(line)}" for line in lines), sep="\n")

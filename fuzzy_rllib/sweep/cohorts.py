@@ -1,0 +1,74 @@
+"""Which runs train together. A seed's result is the same in any cohort, so this only decides speed."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from fuzzy_rllib.records import PlannedRun, Variant
+from fuzzy_rllib.sweep.variant import VariantSettings
+
+Need = Literal["train", "evaluate"] | None
+
+# Beyond these a cohort gains little speed, takes much memory, and loses much when it is interrupted.
+MAX_SEEDS = 25
+MAX_PARAMETERS = 1_000_000
+
+# A rough model, good enough to order cohorts: each step has a cost that its seeds share, and one per seed.
+_SHARED_SECONDS = 80e-6
+_SEED_SECONDS = 20e-6
+_PARAMETER_SECONDS = 5e-9
+_EVALUATION_STEPS = 2000
+_SHORTEST_SPLIT_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Cohort:
+    variant: Variant
+    runs: list[PlannedRun]
+    evaluate_only: bool
+    env_steps: int
+    """What each seed will take in training."""
+
+    @property
+    def seeds(self) -> list[int]:
+        return [run.seed for run in self.runs]
+
+    @property
+    def rough_seconds(self) -> float:
+        per_seed = _SEED_SECONDS + _PARAMETER_SECONDS * self.variant.parameters
+        return (self.env_steps + _EVALUATION_STEPS) * (_SHARED_SECONDS + per_seed * len(self.runs))
+
+    def split(self, most_seeds: int) -> list[Self]:
+        """The fewest even parts of at most this size, largest first."""
+        parts = math.ceil(len(self.runs) / most_seeds)
+        size, larger = divmod(len(self.runs), parts)
+        starts = [part * size + min(part, larger) for part in range(parts + 1)]
+        return [replace(self, runs=self.runs[starts[part] : starts[part + 1]]) for part in range(parts)]
+
+
+def form_cohorts(variant: Variant, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
+    """The cohorts that do what is missing of a variant."""
+    most_seeds = max(1, min(MAX_SEEDS, MAX_PARAMETERS // max(1, variant.parameters)))
+    cohorts = []
+    if untrained := [run for run in variant.runs if need(run) == "train"]:
+        env_steps = VariantSettings.model_validate(variant.settings).algorithm.total_env_steps()
+        cohorts += Cohort(variant, untrained, False, env_steps).split(most_seeds)
+    if unscored := [run for run in variant.runs if need(run) == "evaluate"]:
+        cohorts += Cohort(variant, unscored, True, 0).split(most_seeds)
+    return cohorts
+
+
+def spread(cohorts: list[Cohort], workers: int) -> list[Cohort]:
+    """Split the longest cohorts for as long as that shortens them and there are workers for the parts."""
+    parts = [[cohort] for cohort in cohorts]
+    while 0 < (taken := sum(map(len, parts))) < workers:
+        index = max(range(len(parts)), key=lambda index: parts[index][0].rough_seconds)
+        longest = parts[index][0]
+        if len(longest.runs) == 1 or longest.rough_seconds < _SHORTEST_SPLIT_SECONDS:
+            break
+        finer = cohorts[index].split(len(longest.runs) - 1)
+        if taken - len(parts[index]) + len(finer) > workers:
+            break
+        parts[index] = finer
+    return [part for group in parts for part in group]

@@ -1,0 +1,79 @@
+"""The steps of `run`, in order: plan, search, train, publish."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fuzzy_rllib.execution.pool import Pool
+from fuzzy_rllib.records import Plan, PlannedRun
+from fuzzy_rllib.sweep.cohorts import Cohort, Need, form_cohorts, spread
+from fuzzy_rllib.sweep.planning import make_plan
+from fuzzy_rllib.sweep.progress import Progress
+from fuzzy_rllib.sweep.reading import locate
+from fuzzy_rllib.sweep.schedule import Schedule
+from fuzzy_rllib.sweep.searching import ready_searches, with_stored_winners
+from fuzzy_rllib.sweep.work import UserCode, modules_to_preload
+from fuzzy_rllib.tracking.store import Store
+
+if TYPE_CHECKING:
+    from fuzzy_rllib.tracking.reading import StoredSweep
+
+
+def complete(
+    sweep: str | Path, overrides: Sequence[str], store: Store, pool: Pool, quiet: bool
+) -> dict[str, Any]:
+    plan = make_plan(sweep, overrides)
+    code = UserCode.of(plan, locate(sweep).parent)
+    if ready_searches(plan) and (stored := store.find(plan.name)):
+        plan = with_stored_winners(
+            plan, code.folder, stored.search_trials
+        )  # or their runs would be superseded
+    with Progress(plan.select, quiet) as progress:
+        for warning in plan.warnings:
+            progress.say(f"Warning: {warning}", "yellow")
+        if not store.exists():  # all is missing, and Ray can start while the store is created
+            _start(pool, plan, need=lambda _: "train")
+        with store.writing(plan) as writer:
+            try:
+                missing = _start(pool, plan, writer.need)
+                progress.open(plan, missing, pool.workers)
+                schedule = Schedule(plan, code, writer, progress)
+                schedule.dispatch(pool)
+                from fuzzy_rllib.report.publishing import (
+                    publish,
+                )  # slow to import, and the workers are busy now
+
+                schedule.finish(pool)
+            finally:
+                pool.stop()
+        publish(store, plan.name)
+    return _summary(store.read(plan.name), progress)
+
+
+def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
+    """Start as many workers as what is missing can use, and return that. Nothing missing starts no Ray."""
+    if missing := [cohort for variant in plan.variants for cohort in form_cohorts(variant, need)]:
+        searches = [each.search for each in plan.variants if each.search and not each.search.winner]
+        jobs = len(spread(missing, pool.cpus)) + sum(search.batch - 1 for search in searches)
+        pool.start(jobs, modules_to_preload(plan))
+    return missing
+
+
+def _summary(sweep: "StoredSweep", progress: Progress) -> dict[str, Any]:
+    from fuzzy_rllib.answers.comparing import findings
+
+    runs = sweep.runs()
+    return {
+        "name": sweep.name,
+        "runs": len(runs),
+        "trained": progress.trained,
+        "evaluated": progress.evaluated,
+        "trials": progress.trials,
+        "problems": [
+            {"variant": run.variant, "seed": run.seed, "status": run.status, "reason": run.reason}
+            for run in runs
+            if run.status != "finished"
+        ],
+        "comparisons": [finding.row() for finding in findings(sweep)],
+        "warnings": sweep.plan.warnings,
+    }
