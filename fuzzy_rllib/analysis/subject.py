@@ -28,7 +28,7 @@ class Subject:
 @dataclass(frozen=True)
 class Analysis:
     measure: Callable[[Subject], dict[str, Table]]
-    """The run's tables, by names that no other analysis uses."""
+    """The run's tables, by name. Two analyses may share a name only for the same table."""
     obstacle: Callable[[Task, PolicySettings, bool], str | None]
     """From the task, the policy and whether it has a teacher: what the analysis needs and lacks, or None."""
     revision: int = 1
