@@ -169,6 +169,6 @@ class LinkedSettings(PolicySettings):
     def parameters_in(self, policy: nn.Module) -> int:
         assert isinstance(policy, LinkedRules)
         learned = sum(policy.get_buffer(name).numel() for name in policy.learned_buffers)
-        if policy.centres.is_meta:  # a plan counts the most that training may set
+        if not policy.alive.any():  # untrained, so count the most that training may set
             return learned
         return learned // policy.alive.numel() * int(policy.alive.sum())

@@ -105,6 +105,7 @@ class FuzzyQLearning(CohortAlgorithm):
             if len(obs := teacher.extras["states"]):  # none if the teacher diverged at once
                 start_offline(member.policy, obs, teacher.policy.costs(teacher.policy.locate(obs)))
                 self.learner.stack.load(position, member)
+        self.learner.learning.rules_moved()
         return True
 
     @torch.inference_mode()

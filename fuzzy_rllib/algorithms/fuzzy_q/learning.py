@@ -16,8 +16,9 @@ Rules = TypeVar("Rules", bound=LinkedRules)
 
 
 def by_learner(values: Tensor) -> np.ndarray:
-    """[seeds, links, ...] as a writable view [learners, ...]. Small updates cost far less in NumPy."""
-    return values.view(-1, *values.shape[2:]).numpy()
+    """[seeds, links, ...] as [learners, ...], a view of a buffer. Small updates cost far less in NumPy."""
+    array = values.numpy()
+    return array.reshape(-1, *array.shape[2:])
 
 
 class Learning(ABC, Generic[Rules]):
@@ -37,16 +38,20 @@ class Learning(ABC, Generic[Rules]):
         self._centres = by_learner(policy.centres)
         self._consequents = by_learner(policy.consequents)
         self._learners = np.arange(len(self._centres))
+        self._located = b"", torch.empty(0)
 
     def act(self, obs: np.ndarray, epsilon: float) -> Tensor:
         """Explore: observations [seeds, obs_dim] -> outputs [seeds, out_dim]."""
-        return self._act(self.policy.locate(torch.from_numpy(obs)), epsilon)
+        return self._act(self._locate(obs), epsilon)
 
     def learn(self, rewards: np.ndarray, next_obs: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         """Update from what followed `act`. rewards: [seeds, links or 1]. Returns TD errors [seeds, links]."""
-        future = self._value(self.policy.locate(torch.from_numpy(next_obs))).numpy()
+        future = self._value(self._locate(next_obs)).numpy()
         targets = self.settings.gamma * np.where(terminated[:, None], 0, future) - rewards
         return self._update(targets.ravel()).reshape(targets.shape)
+
+    def rules_moved(self) -> None:
+        """Call this after changing the policy's centres from outside."""
 
     @abstractmethod
     def _act(self, x: Tensor, epsilon: float) -> Tensor:
@@ -55,6 +60,12 @@ class Learning(ABC, Generic[Rules]):
     @abstractmethod
     def _update(self, targets: np.ndarray) -> np.ndarray:
         """Move the last choice's cost towards the targets [learners], and return the TD errors."""
+
+    def _locate(self, obs: np.ndarray) -> Tensor:
+        """x. A step mostly starts where the last one ended, and then gets the very same tensor."""
+        if (key := obs.tobytes()) != self._located[0]:
+            self._located = key, self.policy.locate(torch.from_numpy(obs))
+        return self._located[1]
 
     def _value(self, x: Tensor) -> Tensor:
         """V(x): [seeds, links]."""
