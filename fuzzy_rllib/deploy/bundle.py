@@ -1,11 +1,8 @@
 """Making a bundle's files, and putting them in place all at once."""
 
 import hashlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from fuzzy_rllib.deploy.c_code import c_files
@@ -18,9 +15,6 @@ from fuzzy_rllib.deploy.rule_system import RuleSystem
 from fuzzy_rllib.deploy.templating import render
 from fuzzy_rllib.deploy.verification import verify
 from fuzzy_rllib.deploy.wording import MOST_CONDITIONS, notes, rule_texts
-from fuzzy_rllib.errors import InputError
-
-BUNDLE_FILES = {MANIFEST, ONNX, STATES, "rules.md", "policy.c", "policy.h", "policy.fll"}
 
 
 @dataclass(frozen=True)
@@ -67,51 +61,6 @@ def assemble(
     remarks = verify(Policy(manifest, onnx), texts, recording) | remarks
     texts |= {MANIFEST: manifest.model_dump_json(indent=2) + "\n", STATES: recording.model_dump_json() + "\n"}
     return Bundle(manifest, {ONNX: onnx} | {name: text.encode() for name, text in texts.items()}, remarks)
-
-
-def check_target(out: Path, overwrite: bool, replaceable: set[str] = BUNDLE_FILES) -> None:
-    """Refuse a folder that holds anything, unless asked to overwrite it and all it holds is `replaceable`."""
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out} is a file. Name a folder.")
-    if out.resolve() == Path.cwd():
-        raise InputError(
-            f"{out} is the current folder, which cannot be replaced. Name a new folder inside it."
-        )
-    names = {entry.name for entry in out.iterdir()}
-    if strangers := sorted(names - replaceable):
-        raise InputError(
-            f"{out} holds other files, such as {strangers[0]}, and is left alone. Name a new folder."
-        )
-    if names and not overwrite:
-        raise InputError(f"{out} is already filled. Name a new folder, or pass --overwrite to replace it.")
-
-
-@contextmanager
-def replacing(out: Path) -> Iterator[Path]:
-    """An empty folder that takes the place of `out` if the block succeeds, and vanishes if it does not."""
-    out = out.resolve()
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=out.parent, prefix=".writing-") as scratch:
-            draft, old = Path(scratch, "new"), Path(scratch, "old")
-            draft.mkdir()
-            yield draft
-            try:
-                if out.exists():
-                    out.rename(old)
-                draft.rename(out)
-            finally:
-                if old.exists() and not out.exists():
-                    old.rename(out)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
 
 
 def _rules_page(manifest: Manifest, system: RuleSystem) -> str:

@@ -17,7 +17,7 @@ from fuzzy_rllib.deploy.rule_system import (
     RuleSystem,
     Variable,
 )
-from fuzzy_rllib.deploy.wording import action_names, labels, score_names, with_unit
+from fuzzy_rllib.deploy.wording import action_names, labels, level_score_name, score_names
 from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions, Task
 from fuzzy_rllib.policies.anfis import FeatureANFIS, PerOutputANFIS
 from fuzzy_rllib.policies.controller import Controller
@@ -218,7 +218,7 @@ def _link_tables(policy: LinkedRules, task: Task) -> list[_Table]:
                 actions.high[link],
             )
             choices = (high + low) / 2 + (high - low) / 2 * levels
-            scores = [f"score({name} = {with_unit(choice, unit)})" for choice in choices]
+            scores = [level_score_name(name, choice, unit) for choice in choices]
 
         if isinstance(policy, Denfis):
             choice = Variable(name=name, unit=unit, source=None, range=(low, high), sets=[])

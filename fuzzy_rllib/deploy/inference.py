@@ -65,6 +65,8 @@ class _Group:
             yield _log_memberships(self.shape, variable.range, sets, values)[:, chosen]
 
     def coverage(self, x: np.ndarray) -> np.ndarray:
+        if len(self.consequents) == 1:  # a lone rule applies everywhere alike
+            return np.ones(len(x))
         return np.exp(reduce(np.minimum, self._conditions(x)).max(axis=1))
 
     def outputs(self, x: np.ndarray, kept: np.ndarray | None) -> np.ndarray:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fuzzy_rllib.answers.winner import Winner, pick_winner
 from fuzzy_rllib.cohort.streams import reporting_scenarios, validation_scenarios
 from fuzzy_rllib.deploy import recording
-from fuzzy_rllib.deploy.bundle import Bundle, assemble, check_target, replacing, write_files
+from fuzzy_rllib.deploy.bundle import Bundle, assemble
 from fuzzy_rllib.deploy.manifest import MANIFEST, Condition, Episodes, Manifest, Objective, Provenance, parse
+from fuzzy_rllib.deploy.output import check_folder, replacing, write_files
 from fuzzy_rllib.deploy.recording import Covered, Recording
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
@@ -62,14 +63,14 @@ def pull(
         What `pull --json` prints.
     """
     out = Path(out).expanduser()
-    check_target(out, overwrite)
+    check_folder(out, overwrite)
     if rl_module is not None:
         rl_module = Path(rl_module).expanduser()
         if rl_module.resolve().is_relative_to(out.resolve()) or out.resolve().is_relative_to(
             rl_module.resolve()
         ):
             raise InputError("A bundle holds no pickle, so --rl-module needs a folder apart from --out.")
-        check_target(rl_module, overwrite, _RL_MODULE_FILES)
+        check_folder(rl_module, overwrite, _RL_MODULE_FILES)
 
     source = _find(Store(store, tracking_uri), name, variant, seed)
     bundle = source.bundle()

@@ -15,6 +15,10 @@ TOLERANCE = 1e-4
 """How far two formats may differ, as a share of the range of an action or of a state's scores."""
 
 
+class ExportError(RuntimeError):
+    """A format does not do what the checkpoint does. Commands exit with status 1."""
+
+
 class Recording(BaseModel):
     format_version: Literal[1] = 1
     states: list[list[float]]

@@ -6,6 +6,8 @@ from typing import Any
 
 import jinja2
 
+from fuzzy_rllib.answers.tables import markdown_text
+
 
 def one_line(text: str) -> str:
     return " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
@@ -21,17 +23,13 @@ def _braces(values: Any) -> str:
     return "{" + ", ".join(map(_braces, values)) + "}" if isinstance(values, Iterable) else repr(values)
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", one_line(str(text)))
-
-
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fuzzy_rllib.deploy"),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(comment=_comment, braces=_braces, markdown=_markdown)
+_TEMPLATES.filters.update(comment=_comment, braces=_braces, markdown=lambda text: markdown_text(str(text)))
 
 
 def render(file_name: str, **values: Any) -> str:

@@ -12,16 +12,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from fuzzy_rllib.deploy.loading import Policy
-from fuzzy_rllib.deploy.recording import TOLERANCE, Recording
+from fuzzy_rllib.deploy.recording import TOLERANCE, ExportError, Recording
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 
 C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-O2"]
 Act = Callable[[np.ndarray], np.ndarray]
 """From float32 observations [N, obs_dim] to their actions."""
-
-
-class ExportError(RuntimeError):
-    """A format does not do what the checkpoint does. Commands exit with status 1."""
 
 
 def verify(policy: Policy, files: Mapping[str, str], recording: Recording) -> dict[str, str]:

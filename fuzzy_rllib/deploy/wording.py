@@ -68,10 +68,26 @@ def score_names(actions: DiscreteActions) -> list[str]:
     return [f"score({name})" for name in choice_names(actions)]
 
 
-def rule_texts(system: RuleSystem, limit: int | None = None) -> list[RuleText]:
+def output_names(system: RuleSystem) -> list[str]:
+    """Of all groups' outputs side by side. A group that rates choices has an output for each."""
+    if not system.nearest:
+        return [name for group in system.groups for name in group.outputs]
+    if isinstance(system.actions, DiscreteActions):
+        return score_names(system.actions)
+    names = zip(action_names(system.actions), system.groups, strict=True)
+    return [
+        level_score_name(name, level, system.actions.unit) for name, group in names for level in group.choices
+    ]
+
+
+def level_score_name(action: str, level: float, unit: str) -> str:
+    return f"score({action} = {with_unit(level, unit)})"
+
+
+def rule_texts(system: RuleSystem, limit: int | None = None, centres: bool = True) -> list[RuleText]:
     unit = system.actions.unit if system.readout in ("values", "nearest_value") else ""
     rules = [(group, rule) for group in system.groups for rule in group.rules]
-    return [_text(group, rule, unit) for group, rule in rules[:limit]]
+    return [_text(group, rule, unit, centres) for group, rule in rules[:limit]]
 
 
 def listing(system: RuleSystem, limit: int) -> RuleListing:
@@ -110,14 +126,13 @@ def notes(system: RuleSystem) -> list[str]:
     return said
 
 
-def _text(group: RuleGroup, rule: Rule, unit: str) -> RuleText:
+def _text(group: RuleGroup, rule: Rule, unit: str, centres: bool) -> RuleText:
     conditions = []
     for variable, index in zip(group.variables, rule.premise, strict=True):
         if len(variable.sets) > 1:  # a set that all rules share tells none of them apart
             chosen = variable.sets[index]
-            conditions.append(
-                f"{variable.name} is {chosen.label} (near {with_unit(chosen.centre, variable.unit)})"
-            )
+            near = f" (near {with_unit(chosen.centre, variable.unit)})" if centres else ""
+            conditions.append(f"{variable.name} is {chosen.label}{near}")
     if len(conditions) > MOST_CONDITIONS:
         conditions[3:] = [f"{len(conditions) - 3} more conditions"]
     conclusions = [

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version as installed
@@ -130,13 +131,14 @@ def _model_version(store: Store, address: str) -> ModelVersion:
 
 def _store_model(sweep: "StoredSweep", winner: Winner, path: str) -> str:
     """Write the model among the run's artifacts, and return its address."""
-    from fuzzy_rllib.deploy.bundle import write_files
+    from fuzzy_rllib.deploy.output import write_files
     from fuzzy_rllib.deploy.pulling import read_source
 
     source = read_source(sweep, winner)
     files = source.bundle(sources=False).files | {layout.CHECKPOINT: source.checkpoint}
     entry = sweep.experiment.entries("run")[winner.run.identity]
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*An input example was not provided")  # the signature is exact
         bundle, model = Path(scratch, "bundle"), Path(scratch, "model")
         bundle.mkdir()
         write_files(bundle, files)

@@ -1,0 +1,209 @@
+"""`prune`: a smaller bundle, with rules chosen on validation episodes and scored on test episodes.
+
+Rules leave in rounds. While there are many, a round drops the least used. Once there are few, it tries the
+loop without each of the least used in turn, and drops the one that is missed least.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fuzzy_rllib.analysis.playing import Episodes
+from fuzzy_rllib.cohort.streams import validation_scenarios
+from fuzzy_rllib.deploy.bundle import assemble
+from fuzzy_rllib.deploy.inference import Inference
+from fuzzy_rllib.deploy.loading import Policy
+from fuzzy_rllib.deploy.manifest import Manifest, read_manifest, read_recording
+from fuzzy_rllib.deploy.onnx_graph import rules_onnx
+from fuzzy_rllib.deploy.output import check_folder, replacing, write_files
+from fuzzy_rllib.deploy.plant import Plant, episode_count, mean, own_plants
+from fuzzy_rllib.deploy.recording import Recording, near_ties
+from fuzzy_rllib.deploy.rule_system import RuleSystem
+from fuzzy_rllib.errors import InputError
+
+EPISODES = 32
+"""At least this many validation episodes by default: choosing among many subsets overfits a few."""
+FEW_RULES = 24
+CANDIDATES = 6
+PATIENCE = 3
+"""Rounds in a row over the allowed loss before giving up: the score does not fall steadily."""
+
+
+@dataclass(frozen=True)
+class _Step:
+    system: RuleSystem
+    scores: np.ndarray  # [conditions]; NaN if not finite
+    states: np.ndarray  # that it met
+
+
+class _Judge:
+    """Plays rule bases on the validation episodes of every condition."""
+
+    def __init__(self, plants: list[Plant], metric: str, episodes: int) -> None:
+        self._plants, self._metric, self._reset_seeds = plants, metric, validation_scenarios(episodes)
+        self._sign = 1 if plants[0].task.metrics[metric] == "max" else -1
+
+    def step(self, system: RuleSystem) -> _Step:
+        act = Inference(system).actions
+        played = [plant.play(act, self._reset_seeds, trajectories=True) for plant in self._plants]
+        states = np.concatenate([obs for episodes in played for obs in episodes.obs])
+        return _Step(system, self._scores(played), np.random.default_rng(0).permutation(states)[:4096])
+
+    def losses(self, full: _Step, scores: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self._sign * (full.scores - scores), nan=np.inf)
+
+    def least_missed(self, full: _Step, step: _Step, candidates: list[int]) -> int:
+        """The place of the rule without which the worst condition loses least, relative to its score."""
+        rules = Inference(step.system)
+        kept = np.arange(len(step.system.numbers)) != np.array(candidates)[:, None]
+        scores = [self._scores(plant.play_subsets(rules, kept, self._reset_seeds)) for plant in self._plants]
+        relative = self.losses(full, np.transpose(scores)) / np.maximum(np.abs(full.scores), 1e-12)
+        return candidates[int(relative.max(axis=1).argmin())]
+
+    def _scores(self, played: list[Episodes]) -> np.ndarray:
+        return np.array([episodes.means()[self._metric] for episodes in played])
+
+
+def prune(
+    bundle: str | Path,
+    out: str | Path,
+    *,
+    rules: int | None = None,
+    max_loss: float | str | None = None,
+    metric: str | None = None,
+    condition: str | None = None,
+    episodes: int | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a bundle with fewer rules to the folder `out`. The rules that stay are not changed.
+
+    Args:
+        rules: Keep this many.
+        max_loss: Or keep as few as lose at most this much validation score in each condition: a number in
+            the metric's unit, or a share of the score such as "5%".
+        metric: The score; by default the one that the sweep chooses by.
+        condition: Judge on this condition alone; by default on all.
+        episodes: Validation episodes for each judgement.
+
+    Returns:
+        What `prune --json` prints.
+    """
+    out, manifest = Path(out).expanduser(), read_manifest(bundle)
+    system, metric = _prunable(manifest, rules, max_loss), manifest.metric(metric)
+    share, amount = _allowance(max_loss)
+    if out.resolve() == Path(bundle).expanduser().resolve():
+        raise InputError("--out should be another folder than the bundle, which stays as it is.")
+    check_folder(out, overwrite)
+    recording = read_recording(bundle)
+    judged = list(manifest.conditions) if condition is None else [manifest.condition(condition)[0]]
+    count = episode_count(episodes, max(EPISODES, len(manifest.condition(None)[1].validation.reset_seeds)))
+
+    with own_plants(manifest.environment.id):
+        plants = {name: Plant(manifest, each.keywords) for name, each in manifest.conditions.items()}
+        judge = _Judge([plants[name] for name in judged], metric, count)
+        full = judge.step(system)
+        if not np.isfinite(full.scores).all():
+            raise InputError(f"The bundle's validation {metric} is not finite, so no loss can be measured.")
+        allowed = amount + share * np.abs(full.scores)
+        path = [full, *_shrink(judge, full, rules or len(system.groups), allowed)]
+        chosen = next(step for step in reversed(path) if (judge.losses(full, step.scores) <= allowed).all())
+        pruned = _rescored(manifest, chosen.system, plants)
+
+    made = assemble(pruned, _record(chosen.system, recording))
+    with replacing(out) as folder:
+        write_files(folder, made.files)
+    return made.summary(out) | {
+        "metric": metric,
+        "kept": chosen.system.numbers,
+        "rules_before": len(system.numbers),
+        "test_before": {name: each.test.scores for name, each in manifest.conditions.items()},
+        "validation_episodes": count,
+        "path": [
+            {
+                "rules": len(step.system.numbers),
+                "validation": dict(zip(judged, step.scores.tolist(), strict=True)),
+            }
+            for step in path
+        ],
+    }
+
+
+def _prunable(manifest: Manifest, rules: int | None, max_loss: float | str | None) -> RuleSystem:
+    system = manifest.rules
+    if system is None:
+        raise InputError(f"The policy {manifest.provenance.policy['name']} has no rules to prune.")
+    if (rules is None) == (max_loss is None):
+        raise InputError("Give either --rules, such as 8, or --max-loss, such as 5%.")
+    fewest, most = len(system.groups), len(system.numbers)
+    if rules is not None and not fewest <= rules <= most:
+        each = " (one for each group of rules)" if fewest > 1 else ""
+        raise InputError(f"--rules should be from {fewest}{each} to {most}, but is {rules}.")
+    return system
+
+
+def _allowance(max_loss: float | str | None) -> tuple[float, float]:
+    """The allowed loss, as a share of the score and as an amount."""
+    if max_loss is None:
+        return 0, math.inf
+    parts = re.fullmatch(r"\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(%?)\s*", str(max_loss))
+    if parts is None:
+        raise InputError(f"--max-loss should be 0 or more, such as 2.5 or 5%, but is {max_loss!r}.")
+    return (float(parts[1]) / 100, 0) if parts[2] else (0, float(parts[1]))
+
+
+def _shrink(judge: _Judge, full: _Step, fewest: int, allowed: np.ndarray) -> Iterator[_Step]:
+    """Ever smaller rule bases, down to `fewest` rules or until the loss stays over what is allowed."""
+    step, stride, misses = full, len(full.system.numbers), 0
+    while len(numbers := step.system.numbers) > fewest and misses < PATIENCE:
+        spare = _least_used(step)
+        stride = min(stride, len(numbers) // 4, len(numbers) - max(fewest, FEW_RULES))
+        dropped = spare[:stride] if stride > 1 else [judge.least_missed(full, step, spare[:CANDIDATES])]
+        smaller = judge.step(step.system.keeping(np.delete(numbers, dropped).tolist()))
+        within = (judge.losses(full, smaller.scores) <= allowed).all()
+        if not within and stride > 1:
+            stride //= 2  # too many at once
+            continue
+        step, misses = smaller, 0 if within else misses + 1
+        yield step
+
+
+def _least_used(step: _Step) -> list[int]:
+    """The places of the rules that may go, least used first. Each group keeps its most used."""
+    usage = Inference(step.system).usage(step.states).mean
+    sizes = [len(group.rules) for group in step.system.groups]
+    starts = np.cumsum([0, *sizes[:-1]])
+    leaders = {
+        start + usage[start : start + size].argmax() for start, size in zip(starts, sizes, strict=True)
+    }
+    if len(usage) <= CANDIDATES:  # few enough to try every rule that is not the last of its group
+        leaders = {start for start, size in zip(starts, sizes, strict=True) if size == 1}
+    return [place for place in usage.argsort(kind="stable").tolist() if place not in leaders]
+
+
+def _rescored(manifest: Manifest, system: RuleSystem, plants: dict[str, Plant]) -> Manifest:
+    """The manifest of the smaller rule base, scored through the graph that its bundle will hold."""
+    assert manifest.rules
+    pruned = manifest.model_copy(update={"rules": None}).model_copy(deep=True)
+    pruned.rules = system
+    if len(system.numbers) < len(manifest.rules.numbers):
+        pruned.provenance.pruned_from = manifest.provenance.pruned_from or len(manifest.rules.numbers)
+    act = Policy(pruned, rules_onnx(system)).act
+    for name, condition in pruned.conditions.items():
+        for recorded in (condition.validation, condition.test):
+            played = plants[name].play(act, recorded.reset_seeds)
+            recorded.scores = {metric: mean(values) for metric, values in played.metrics.items()}
+    return pruned
+
+
+def _record(system: RuleSystem, earlier: Recording) -> Recording:
+    rules, states = Inference(system), np.array(earlier.states, np.float32)
+    scores = rules.scores(rules.outputs(states))
+    actions = rules.actions(states).reshape(len(states), -1).tolist()
+    return earlier.model_copy(
+        update={"actions": actions, "near_ties": [] if scores is None else near_ties(scores)}
+    )
