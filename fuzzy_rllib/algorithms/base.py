@@ -25,6 +25,9 @@ class AlgorithmSettings(Settings):
         """The variant whose checkpoint of the same seed this algorithm starts from."""
         return None
 
+    def check_teacher(self, task: Task, policy: PolicySettings, teacher: PolicySettings) -> None:
+        """Raise `InputError` if that policy cannot learn from this kind of teacher."""
+
     def steps_per_iteration(self) -> int:
         """The environment steps that one `training_step` takes for each seed."""
         return 1

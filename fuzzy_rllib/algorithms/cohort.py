@@ -142,6 +142,10 @@ class CohortAlgorithm(Algorithm):
         """What a seed's checkpoint holds beside its policy."""
         return {}
 
+    def covered(self, position: int) -> np.ndarray:
+        """The lowest and highest observation that a seed has learned from, [2, obs_dim]."""
+        return self.runner.envs.covered(position)
+
     def training_step(self) -> None:
         envs, settings = self.runner.envs, self.cohort.algorithm
         iterations = settings.total_env_steps() // settings.steps_per_iteration()

@@ -130,7 +130,7 @@ class _Validator:
     def conclude(self, seconds: float) -> list[Trained]:
         for position, trained in enumerate(self._latest):
             trained.seconds = seconds / len(self._latest)
-            trained.covered = self._envs.covered(position)
+            trained.covered = self._algorithm.covered(position)
             trained.stopped_by = self._envs.stopped.get(position)
             if self._evaluation.checkpoint == "best" and position in self._best and not trained.stopped_by:
                 trained.checkpoint = self._best[position][1]

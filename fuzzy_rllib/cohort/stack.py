@@ -11,15 +11,15 @@ from torch.func import functional_call, grad, vmap
 from fuzzy_rllib.cohort.tracing import Traced
 
 ALIGNMENT = 64
-"""Rows are padded to this many numbers, so that no seed falls into the tail of a vectorised loop."""
+"""Parameters are padded to this many numbers: each starts on a cache line, and none is in a loop's tail."""
 
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
     return dict(module.named_parameters()) | dict(module.named_buffers())
 
 
-def _padded(count: int) -> int:
-    return -(-count // ALIGNMENT) * ALIGNMENT
+def _padded(shape: torch.Size) -> int:
+    return shape.numel() + -shape.numel() % ALIGNMENT
 
 
 def _views(block: Tensor, shapes: dict[str, torch.Size]) -> dict[str, Tensor]:
@@ -27,7 +27,7 @@ def _views(block: Tensor, shapes: dict[str, torch.Size]) -> dict[str, Tensor]:
     views, start = {}, 0
     for name, shape in shapes.items():
         columns = block[:, start : start + shape.numel()]
-        start += shape.numel()
+        start += _padded(shape)
         if name.endswith("weight") and len(shape) == 2:
             # A linear layer multiplies by its weight's transpose, and its gradient arrives in that order too.
             views[name] = columns.unflatten(1, shape[::-1]).mT
@@ -76,7 +76,7 @@ class Stack(nn.Module):
                 self.tensors[name] = tensor.new_empty(self.size, *tensor.shape)
                 self.register_buffer(f"fixed_{index}", self.tensors[name])
         for block_name, shapes in trainable.items():
-            block = nn.Parameter(torch.zeros(self.size, _padded(sum(map(torch.Size.numel, shapes.values())))))
+            block = nn.Parameter(torch.zeros(self.size, sum(map(_padded, shapes.values()))))
             block.grad = torch.zeros_like(block)
             self.blocks[block_name] = block
             self.tensors |= _views(block.detach(), shapes)

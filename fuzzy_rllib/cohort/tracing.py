@@ -11,25 +11,9 @@ import torch
 from torch import Tensor, fx
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from fuzzy_rllib.cohort.kernels import REPLACEMENTS
+
 aten = torch.ops.aten
-
-_MIN_MATRIX_SIDE = 2
-
-
-def _bmm(left: Tensor, right: Tensor) -> Any:
-    """Products with a vector take another BLAS path in a batch of one, which rounds differently."""
-    if min(*left.shape[1:], right.shape[2]) >= _MIN_MATRIX_SIDE:
-        return NotImplemented
-    if left.shape[2] == 1:
-        return left * right
-    return (left[:, :, None, :].contiguous() * right.mT[:, None, :, :].contiguous()).sum(-1)
-
-
-# These round differently in the tail of a vectorised loop, where a seed falls or not by its position.
-_SAME_AT_ANY_POSITION: dict[Any, Callable[..., Any]] = {
-    aten.bmm.default: _bmm,
-    aten.sigmoid.default: lambda x: 1 / (1 + (-x).exp()),
-}
 
 
 def _is_view(node: fx.Node) -> bool:
@@ -84,7 +68,8 @@ class Traced:
         self._records: dict[tuple[torch.Size, ...], tuple[Callable[..., Any], list[Tensor]]] = {}
 
     def __call__(self, *arguments: Tensor) -> Any:
-        inputs = [argument.contiguous() for argument in arguments]
+        # Fresh copies have the layout and alignment that the record was made for.
+        inputs = [argument.clone(memory_format=torch.contiguous_format) for argument in arguments]
         shapes = tuple([argument.shape for argument in inputs])
         if shapes not in self._records:
             self._records[shapes] = self._record(inputs)
@@ -92,8 +77,6 @@ class Traced:
         return replay(*state, *inputs)
 
     def _record(self, inputs: list[Tensor]) -> tuple[Callable[..., Any], list[Tensor]]:
-        # Copies, since the tracer would take one tensor that is passed twice for one argument.
-        examples = [*self._state, *(argument.clone() for argument in inputs)]
-        recorded = make_fx(self._function, decomposition_table=_SAME_AT_ANY_POSITION)(*examples)
+        recorded = make_fx(self._function, decomposition_table=REPLACEMENTS)(*self._state, *inputs)
         module, state = _without_idle_views(recorded, self._state)
         return module.forward, state

@@ -25,8 +25,8 @@ class PolicySettings(Settings):
         """A new policy, initialised from torch's global generator."""
 
     def outline(self, task: Task) -> nn.Module:
-        """The policy with the shapes of its tensors but no values, so that counting allocates nothing."""
-        with torch.device("meta"):
+        """A policy to count and check, built without disturbing torch's global generator."""
+        with torch.random.fork_rng(devices=[]):
             return self.build(task)
 
     def rule_count(self, task: Task) -> int | None:

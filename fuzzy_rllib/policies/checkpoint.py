@@ -74,7 +74,6 @@ class Checkpoint:
     def from_bytes(cls, data: bytes) -> Self:
         description, tensors = read_description(data)
         settings = policy_settings(description.settings)
-        with torch.random.fork_rng():
-            policy = settings.build(description.task)
+        policy = settings.outline(description.task)
         policy.load_state_dict(_section("policy.", tensors))
         return cls(settings, description.task, policy, _section("extras.", tensors))

@@ -10,7 +10,7 @@ from torch import nn
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.scaling import InputScale
-from fuzzy_rllib.settings import Count
+from fuzzy_rllib.settings import LayerWidths
 
 Activation = Literal["relu", "tanh"]
 _ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh}
@@ -37,7 +37,7 @@ class MLPSettings(PolicySettings):
     """A multilayer perceptron."""
 
     name: Literal["mlp"] = "mlp"
-    hidden: list[Count] = [64, 64]
+    hidden: LayerWidths = [64, 64]
     """Widths of the hidden layers; none gives a linear policy."""
     activation: Activation = "relu"
     """What follows each hidden layer."""

@@ -34,10 +34,6 @@ class UserPolicySettings(PolicySettings):
         policy_class = pkgutil.resolve_name(self.name)
         return UserPolicy(policy_class(task.obs_dim, task.out_dim, **(self.model_extra or {})))
 
-    def outline(self, task: Task) -> UserPolicy:
-        with torch.random.fork_rng():  # a user's constructor may need real values
-            return self.build(task)
-
     def check(self, task: Task) -> None:
         with self._refusing("cannot be built as Class(obs_dim, out_dim, **settings)"):
             policies = [self.outline(task) for _ in range(2)]

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from fuzzy_rllib.algorithms.base import GradientSettings
-from fuzzy_rllib.settings import Count, Fraction, NonNegative, Positive
+from fuzzy_rllib.settings import Count, Fraction, LayerWidths, NonNegative, Positive
 
 
 class PPOSettings(GradientSettings):
@@ -45,7 +45,7 @@ class PPOSettings(GradientSettings):
     """Each seed's gradient, policy and critic together, is scaled down to this norm."""
     normalise_advantages: bool = True
     """Whether each seed's advantages are standardised over its rollout."""
-    critic_hidden: list[Count] = [64, 32]
+    critic_hidden: LayerWidths = [64, 32]
     """Widths of the critic's tanh layers."""
     scale_critic_inputs: bool = True
     """Whether the critic sees each input's range mapped onto [-1, 1]."""
