@@ -14,11 +14,11 @@ Need = Literal["train", "evaluate"] | None
 MAX_SEEDS = 25
 MAX_PARAMETERS = 1_000_000
 
-# A rough model, good enough to order cohorts: each step has a cost that its seeds share, and one per seed.
-_SHARED_SECONDS = 80e-6
-_SEED_SECONDS = 20e-6
-_PARAMETER_SECONDS = 5e-9
-_EVALUATION_STEPS = 2000
+# A rough model, good enough to order cohorts: an update has a cost that its seeds share, and one per seed.
+_SHARED_SECONDS = 6e-4
+_SEED_SECONDS = 1e-4
+_PARAMETER_SECONDS = 1.5e-8
+_EVALUATION_IN_UPDATES = 500
 _SHORTEST_SPLIT_SECONDS = 2
 
 
@@ -27,7 +27,8 @@ class Cohort:
     variant: Variant
     runs: list[PlannedRun]
     evaluate_only: bool
-    env_steps: int
+    env_steps: int = 0
+    updates: int = 0
     """What each seed will take in training."""
 
     @property
@@ -37,7 +38,7 @@ class Cohort:
     @property
     def rough_seconds(self) -> float:
         per_seed = _SEED_SECONDS + _PARAMETER_SECONDS * self.variant.parameters
-        return (self.env_steps + _EVALUATION_STEPS) * (_SHARED_SECONDS + per_seed * len(self.runs))
+        return (self.updates + _EVALUATION_IN_UPDATES) * (_SHARED_SECONDS + per_seed * len(self.runs))
 
     def split(self, most_seeds: int) -> list[Self]:
         """The fewest even parts of at most this size, largest first."""
@@ -52,10 +53,11 @@ def form_cohorts(variant: Variant, need: Callable[[PlannedRun], Need]) -> list[C
     most_seeds = max(1, min(MAX_SEEDS, MAX_PARAMETERS // max(1, variant.parameters)))
     cohorts = []
     if untrained := [run for run in variant.runs if need(run) == "train"]:
-        env_steps = VariantSettings.model_validate(variant.settings).algorithm.total_env_steps()
-        cohorts += Cohort(variant, untrained, False, env_steps).split(most_seeds)
+        algorithm = VariantSettings.model_validate(variant.settings).algorithm
+        whole = Cohort(variant, untrained, False, algorithm.total_env_steps(), algorithm.total_updates())
+        cohorts += whole.split(most_seeds)
     if unscored := [run for run in variant.runs if need(run) == "evaluate"]:
-        cohorts += Cohort(variant, unscored, True, 0).split(most_seeds)
+        cohorts += Cohort(variant, unscored, True).split(most_seeds)
     return cohorts
 
 

@@ -1,17 +1,21 @@
 """The steps of `run`, in order: plan, search, train, publish."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fuzzy_rllib.answers.comparing import findings
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.records import Plan, PlannedRun
+from fuzzy_rllib.report.publishing import publish
 from fuzzy_rllib.sweep.cohorts import Cohort, Need, form_cohorts, spread
+from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import make_plan
 from fuzzy_rllib.sweep.progress import Progress
 from fuzzy_rllib.sweep.reading import locate
 from fuzzy_rllib.sweep.schedule import Schedule
-from fuzzy_rllib.sweep.searching import ready_searches, with_stored_winners
+from fuzzy_rllib.sweep.searching import with_stored_winners
 from fuzzy_rllib.sweep.work import UserCode, modules_to_preload
 from fuzzy_rllib.tracking.store import Store
 
@@ -25,9 +29,8 @@ def complete(
     plan = make_plan(sweep, overrides)
     code = UserCode.of(plan, locate(sweep).parent)
     if ready_searches(plan) and (stored := store.find(plan.name)):
-        plan = with_stored_winners(
-            plan, code.folder, stored.search_trials
-        )  # or their runs would be superseded
+        # Before the plan is stored, or the winners' runs would be tagged as superseded.
+        plan = with_stored_winners(plan, code.folder, stored.search_trials)
     with Progress(plan.select, quiet) as progress:
         for warning in plan.warnings:
             progress.say(f"Warning: {warning}", "yellow")
@@ -39,10 +42,8 @@ def complete(
                 progress.open(plan, missing, pool.workers)
                 schedule = Schedule(plan, code, writer, progress)
                 schedule.dispatch(pool)
-                from fuzzy_rllib.report.publishing import (
-                    publish,
-                )  # slow to import, and the workers are busy now
-
+                if pool.busy:
+                    import_module("fuzzy_rllib.report.page")  # matplotlib loads now, not when all cores wait
                 schedule.finish(pool)
             finally:
                 pool.stop()
@@ -60,8 +61,6 @@ def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[C
 
 
 def _summary(sweep: "StoredSweep", progress: Progress) -> dict[str, Any]:
-    from fuzzy_rllib.answers.comparing import findings
-
     runs = sweep.runs()
     return {
         "name": sweep.name,

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuzzy_rllib.records import Variant
+from fuzzy_rllib.sweep.dependencies import undecided
 from fuzzy_rllib.sweep.planning import make_plan, plan_as_json
 from fuzzy_rllib.sweep.reading import locate
-from fuzzy_rllib.sweep.searching import undecided, usable_trials, with_stored_winners
+from fuzzy_rllib.sweep.searching import usable_trials, with_stored_winners
 from fuzzy_rllib.tracking.store import Store
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ from fuzzy_rllib.records import Failure, Plan, RunOutcome, Variant
 from fuzzy_rllib.search import ranking
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.sweep import work
+from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import freeze
 from fuzzy_rllib.sweep.trial import CohortJob
 
@@ -18,25 +19,6 @@ if TYPE_CHECKING:
     from fuzzy_rllib.tracking.writing import SweepWriter
 
 TrialReader = Callable[[Search], list[SearchTrial]]
-
-
-def undecided(plan: Plan) -> set[str]:
-    """The variants whose settings are placeholders: their search, or their parent's, has no winner yet."""
-    searching = {variant.name for variant in plan.variants if variant.search and not variant.search.winner}
-    return searching | {variant.name for variant in plan.variants if variant.parent in searching}
-
-
-def ready_searches(plan: Plan) -> list[Variant]:
-    """The variants whose search has no winner, and waits neither for a parent's nor for a teacher's."""
-    by_name, placeholders = {variant.name: variant for variant in plan.variants}, undecided(plan)
-
-    def waits(variant: Variant) -> bool:
-        teacher = by_name.get(variant.teacher or "")
-        return variant.parent in placeholders or bool(
-            teacher and (teacher.name in placeholders or waits(teacher))
-        )
-
-    return [each for each in plan.variants if each.search and not each.search.winner and not waits(each)]
 
 
 def usable_trials(search: Search, read: TrialReader) -> list[SearchTrial]:

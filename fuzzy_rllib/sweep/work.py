@@ -27,7 +27,7 @@ class UserCode:
     @classmethod
     def of(cls, plan: Plan, folder: Path) -> Self:
         variants = [variant.settings for variant in plan.variants]
-        return cls(folder, variants, {name: code_digest(folder, [name]) for name in _modules(variants)})
+        return cls(folder, variants, {name: code_digest(folder, [name], ()) for name in _modules(variants)})
 
     def named_by(self, variants: list[dict[str, Any]]) -> Self:
         digests = {name: self.digests[name] for name in _modules(variants) & self.digests.keys()}
@@ -36,7 +36,7 @@ class UserCode:
     def check(self) -> None:
         """Refuse an edited module, whose results would be recorded under the identity of the old one."""
         for name, digest in self.digests.items():
-            if code_digest(self.folder, [name]) != digest:
+            if code_digest(self.folder, [name], ()) != digest:
                 raise InputError(f"the module {name} was edited while the sweep ran; run the sweep again")
 
     def imported(self) -> AbstractContextManager[None]:
