@@ -18,7 +18,7 @@ from fuzzy_rllib.policies.consequents import blend, shares
 from fuzzy_rllib.policies.rules import RuleBase
 from fuzzy_rllib.policies.scaling import InputScale
 from fuzzy_rllib.policies.sets import SetShape, log_membership, widths_from
-from fuzzy_rllib.settings import Count, Positive
+from fuzzy_rllib.settings import Count, LayerWidths, Positive
 
 
 def _feature_layers(widths: Sequence[int]) -> list[nn.Module]:
@@ -112,7 +112,7 @@ class ANFISSettings(PolicySettings):
     """How many rules; under the `per_output` reading, for each output."""
     reading: Literal["per_output", "features"] = "per_output"
     """`per_output`: rules on one learned scalar per output. `features`: rules on the last hidden layer."""
-    hidden: list[Count] = Field([128, 127], min_length=1)
+    hidden: LayerWidths = Field([128, 127], min_length=1)
     """Widths of the ReLU layers in front of the rules."""
     sets: SetShape = "gaussian"
     """The shape of the fuzzy sets."""
