@@ -39,8 +39,6 @@ class LocalRay:
         temp = tempfile.gettempdir()
         short_temp = temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_PATH else "/tmp"
         scratch = Path(tempfile.mkdtemp(prefix="fuzzy-", dir=short_temp))
-        # Without this file in its home, every Ray head asks the clouds' metadata addresses where it runs.
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
         self._log = scratch / "driver.log"
         with self._log.open("wb") as log:
             self._guard = subprocess.Popen(
@@ -50,7 +48,7 @@ class LocalRay:
                 stderr=log,
                 pass_fds=[channel],
                 cwd=scratch,
-                env=_environment(scratch),
+                env=quiet_environment(scratch),
                 start_new_session=True,  # Ctrl-C is for the command alone
             )
 
@@ -76,7 +74,10 @@ def loopback_in_this_process() -> AbstractContextManager[object]:
     return mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
 
 
-def _environment(scratch: Path) -> dict[str, str]:
+def quiet_environment(scratch: Path) -> dict[str, str]:
+    """The variables for a process that starts a private Ray. `scratch` is made its home."""
+    # Without this file in its home, every Ray head asks the clouds' metadata addresses where it runs.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
     # The caller's Ray settings are meant for some other cluster.
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", "TUNE_"))}
     return {
