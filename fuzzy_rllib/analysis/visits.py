@@ -21,7 +21,7 @@ STATES_AT_ONCE = 256
 def visit(
     subject: Subject, policies: Sequence[nn.Module], scenarios: Sequence[int] | None = None
 ) -> dict[str, list[Episodes]]:
-    """Condition -> what each of these policies of one structure did, by default in the run's test scenarios."""
+    """Condition -> what each policy (all of one structure) did, by default in the run's test scenarios."""
     scenarios = scenarios or reporting_scenarios(subject.seed, subject.evaluation.episodes)
     return {
         condition: play(policies, subject.checkpoint.task, subject.env.under(keywords), scenarios, True)

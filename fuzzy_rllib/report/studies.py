@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from fuzzy_rllib.tracking.reading import StoredSweep
 
 PRESENTERS: dict[str, str] = {
+    "fidelity": "fuzzy_rllib.report.fidelity:present",
+    "rule_usage": "fuzzy_rllib.report.rule_usage:present",
+    "pruning": "fuzzy_rllib.report.pruning:present",
+    "surface": "fuzzy_rllib.report.rule_usage:present_surfaces",
     "arm_tracking": "fuzzy_rllib.report.arm_tracking:present",
     "rule_map": "fuzzy_rllib.report.rule_map:present",
 }

@@ -1,0 +1,62 @@
+# A DQN teacher distilled into a grid of fuzzy rules, on an uncertain mass-spring-damper.
+# For your own plant, change `env` and the lines marked "plant".
+name: msd_distillation
+env: fuzzy_rllib/MassSpringDamper-v0
+seeds: 10
+
+algorithm:
+  name: distill
+  teacher: teacher
+  env_steps: 6000                   # 30 episodes of fine-tuning
+  lr: 5e-4
+  monotonic_inputs: [0, 1]          # plant: the force should rise with the error and with its rate
+policy: {name: tsk_grid, memberships: 7, width: 0.9}
+
+evaluation:
+  episodes: 16
+  validation_episodes: 16
+  checkpoint_metric: mae            # plant: the metric of every choice and comparison
+  conditions:                       # plant: keywords of the environment
+    nominal: {regime: nominal}
+    robust: {regime: robust}
+    stress: {regime: stress}
+
+variants:
+  teacher: &teacher
+    algorithm: {name: dqn, env_steps: 20000, lr: 5e-4}
+    policy: {name: mlp, hidden: [128, 128, 64]}
+  nominal_teacher:
+    <<: *teacher
+    env.kwargs: {regime: nominal}   # plant: no domain randomisation
+  distilled:
+    grid: {policy.memberships: [5, 7]}
+    evaluation.analyses: [fidelity, rule_usage, pruning, surface]
+  direct:                           # rewards only, for as many episodes as teacher and student together
+    algorithm: {name: dqn, env_steps: 26000, lr: 5e-4, l1: 1e-4, monotonic_inputs: [0, 1]}
+    evaluation.analyses: [rule_usage, pruning, surface]
+  linear:                           # one rule: what the other 342 must improve on
+    policy: {name: tsk, rules: 1}
+  pid: {algorithm: {name: none}, policy: {name: pid, kp: 35, kd: 8, ki: 2}}       # plant
+  lqr: {algorithm: {name: none}, policy: {name: lqr}}                             # plant: metadata["lqr"]
+  hand_made: {algorithm: {name: none}, policy: {name: fuzzy_pd, scales: [1.3, 4]}}  # plant
+
+ablations:
+  - of: distilled/memberships=7
+    variants:
+      no_fine_tuning: {algorithm.env_steps: 0, evaluation.analyses: [fidelity]}
+      no_randomisation:
+        algorithm.teacher: nominal_teacher
+        env.kwargs: {regime: nominal}   # plant
+        evaluation.analyses: []
+  - of: direct
+    variants:
+      matched_budget:               # all the steps and updates of teacher, labelling and student
+        algorithm: {env_steps: 34192, updates_per_step: 0.80851}
+        evaluation.analyses: []
+
+compare:
+  - {name: distilled against direct, baseline: direct, variants: distilled/memberships=7}
+  - {name: distilled against direct on a matched budget, baseline: matched_budget, variants: distilled/memberships=7}
+  - name: the others against distilled
+    baseline: distilled/memberships=7
+    variants: [distilled/memberships=5, linear, teacher, pid, lqr, hand_made]
