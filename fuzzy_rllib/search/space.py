@@ -29,7 +29,7 @@ class Dimension(Settings):
     def _from_choices(cls, value: Any) -> Any:
         return {"choices": value} if isinstance(value, list) else value
 
-    @field_validator("when", mode="before")
+    @field_validator("when", mode="before", json_schema_input_type=dict[str, Any])
     @classmethod
     def _from_single_values(cls, when: Any) -> Any:
         if not isinstance(when, dict):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import Plan, Variant
 from fuzzy_rllib.sweep.expansion import Draft, one_variant
 from fuzzy_rllib.sweep.inspection import Inspected, same_spaces
@@ -35,9 +36,15 @@ def _check_teacher(student: Draft, teacher: Draft, inspected: Mapping[str, Inspe
     if missing := sorted(set(student.seeds) - set(teacher.seeds)):
         message = f"{pair} seed by seed, but the teacher lacks the seeds {listed(missing)}."
         raise problem(_teacher_line(student), message)
-    if not same_spaces(inspected[student.name].task, inspected[teacher.name].task):
+    learning, teaching = inspected[student.name], inspected[teacher.name]
+    if not same_spaces(learning.task, teaching.task):
         message = f"{pair}, whose environment has other observations or actions."
         raise problem(_teacher_line(student), message)
+    algorithm, policy = learning.settings.algorithm, learning.settings.policy
+    try:
+        algorithm.check_teacher(learning.task, policy, teaching.settings.policy)
+    except InputError as error:
+        raise problem(_teacher_line(student), f"{pair}: {error}") from error
 
 
 def _teacher_line(draft: Draft) -> str:

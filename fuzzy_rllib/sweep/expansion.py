@@ -50,12 +50,22 @@ def apply_overrides(data: dict[str, Any], arguments: Sequence[str]) -> tuple[dic
     """The file with `--set` applied to the sweep's own keys, and the layer that it lays over variants."""
     forced: Layer = {}
     for key, value in map(parse_override, arguments):
-        if key.partition(".")[0] not in _INHERITED:
+        section, _, rest = key.partition(".")
+        if section == "variants" and "." in rest:
+            _check_variant_exists(data.get("variants"), Key(rest, key.where))
+        if section not in _INHERITED:
             data = assign(data, key, value)
         else:
             forced = overlay(forced, as_layer({key: value}))
     validated(VariantEntry, forced)
     return data, forced
+
+
+def _check_variant_exists(variants: Any, key: Key) -> None:
+    """A misspelt name would otherwise add a variant and leave the intended one as it was."""
+    names = list(variants) if isinstance(variants, dict) else []
+    if not any(f"{key}.".startswith(f"{name}.") for name in names):
+        raise problem(key.where, unknown("entry of `variants`", key.partition(".")[0], names or ["none"]))
 
 
 def expand(data: Layer, sweep: SweepFile, forced: Layer, winners: Mapping[str, Layer]) -> list[Draft]:

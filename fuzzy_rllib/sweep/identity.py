@@ -8,7 +8,7 @@ from typing import Any
 
 from fuzzy_rllib.analysis import registry as analyses
 from fuzzy_rllib.records import PlannedRun
-from fuzzy_rllib.sweep.user_code import sources
+from fuzzy_rllib.sweep.user_code import installed_sources, sources
 from fuzzy_rllib.sweep.variant import VariantSettings
 
 
@@ -17,8 +17,13 @@ def digest(*parts: Any) -> str:
 
 
 def code_digest(folder: Path, named: Collection[str], reached: Iterable[str]) -> str:
-    """Of the user's modules. Where they lie and how their lines end makes no difference."""
-    files = {name: path for name, path in sources(folder, named, reached).items() if path.is_file()}
+    """Of the user's modules, and of installed packages that the sweep file has `named`.
+
+    Where the files lie and how their lines end makes no difference.
+    """
+    files = {name: path for name, path in sources(folder, [*named, *reached]).items() if path.is_file()}
+    for module in named:
+        files |= installed_sources(folder, module)
     contents = {name: path.read_bytes().replace(b"\r\n", b"\n") for name, path in files.items()}
     return digest({name: hashlib.sha256(content).hexdigest() for name, content in contents.items()})
 

@@ -19,8 +19,6 @@ from fuzzy_rllib.sweep.problems import Key, Location, problem, unknown, where_is
 from fuzzy_rllib.sweep.user_code import named_modules
 from fuzzy_rllib.sweep.variant import VariantSettings
 
-MAX_PARAMETERS = 100_000_000
-
 
 @dataclass(frozen=True)
 class Inspected:
@@ -87,16 +85,7 @@ class Inspector:
             rules = policy.rule_count(task)
             if rules is not None and rules > MAX_RULES:
                 raise InputError(f"the policy has {rules:,} rules and the limit is {MAX_RULES:,}. Use fewer.")
-            try:
-                parameters = policy.parameters_in(policy.outline(task))
-            except (RuntimeError, TypeError) as error:  # how torch refuses sizes beyond 64 bits
-                raise InputError(f"the policy cannot be built: {str(error).splitlines()[0]}") from error
-            if parameters > MAX_PARAMETERS:
-                raise InputError(
-                    f"the policy has {parameters:,} parameters and the limit is {MAX_PARAMETERS:,}. "
-                    "Make it smaller."
-                )
-            self._sizes[key] = rules, parameters
+            self._sizes[key] = rules, policy.parameters_in(policy.outline(task))
         return self._sizes[key]
 
     def _code_digest(self, settings: VariantSettings) -> str:

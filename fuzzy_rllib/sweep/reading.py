@@ -1,6 +1,7 @@
 """From a sweep's name or path to plain data whose keys remember their lines."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from itertools import pairwise
@@ -29,10 +30,16 @@ _NAMING_KEYS = {
     "unit",
 }
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*(, ?\d[\d.]*)+([eE][-+]?\d+)?")
+_THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.000")
+_COUNTED = ("steps", "updates", "size", "starts", "interval", "episodes", "states")
 _QUOTED_OR_SEPARATING_TAB = re.compile(
     r"""("[^"\n]*"|'[^'\n]*')|(?<=[:,])[ \t]+|(?<![ \t])[ \t]+(?=#|$)""", re.M
 )
 """YAML 1.2 allows a tab after a colon or comma and at the end of a line, but ruamel does not."""
+
+
+class BareSwitch(str):
+    """An unquoted yes, no, on or off: text in YAML 1.2, though its writer most likely meant true or false."""
 
 
 def shipped() -> dict[str, Path]:
@@ -188,7 +195,7 @@ class _Parser:
                 raise problem(self._where(key), f"`{dotted((*location, key.value))}` is given twice{first}.")
             lines[key.value] = key.start_mark.line + 1
             if key.tag != _TAG + "merge":
-                own[Key(key.value, self._where(key))] = self._value(value, (*location, key.value))
+                own[Key(_text_of(key), self._where(key))] = self._value(value, (*location, key.value))
                 continue
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode):
@@ -197,25 +204,25 @@ class _Parser:
         return {key: value for key, value in merged.items() if key not in own} | own
 
     def _scalar(self, node: ScalarNode, kind: str, location: Location) -> Any:
-        text, plain = node.value, node.style is None
-        words = [word for step in location if isinstance(step, str) for word in step.split(".")]
-        is_keyword = not {"kwargs", "conditions"}.isdisjoint(words[:-1])
-        if kind != "null" and words and words[-1] in _NAMING_KEYS and not is_keyword:
+        text, plain = _text_of(node), node.style is None
+        *outer, last = ["", *(word for step in location if isinstance(step, str) for word in step.split("."))]
+        if kind != "null" and last in _NAMING_KEYS and {"kwargs", "conditions"}.isdisjoint(outer):
             return text
         if plain and _NUMBER_WITH_COMMA.fullmatch(text):
             raise self._comma_problem(node, location, text)
-        if plain and is_keyword and text.lower() in {"yes", "no", "on", "off"}:
-            raise problem(
-                self._where(node),
-                f"`{dotted(location)}` is {text}, which would reach the environment as text. "
-                "Write true or false, or put it in quotes.",
-            )
         if kind not in {"int", "float", "bool", "null"}:
-            return text
+            return BareSwitch(text) if plain and text.lower() in {"yes", "no", "on", "off"} else text
+        setting = f"`{dotted(location)}` is {shown(text)}"
+        if _THOUSANDS_WITH_POINT.fullmatch(text) and last.endswith(_COUNTED):
+            whole = text.removesuffix(".000")
+            raise problem(self._where(node), f"{setting}, which is ambiguous. Write {whole} or {whole}000.")
         try:
-            return self._yaml.constructor.construct_object(node)
+            value = self._yaml.constructor.construct_object(node)
         except (ValueError, KeyError, IndexError, YAMLError):
-            raise problem(self._where(node), f"`{dotted(location)}` is {shown(text)}: no {kind}.") from None
+            raise problem(self._where(node), f"{setting}, which cannot be read as {kind}.") from None
+        if isinstance(value, float) and not math.isfinite(value):
+            raise problem(self._where(node), f"{setting}. Numbers should be finite.")
+        return value
 
     def _comma_problem(self, node: Node, location: Location, text: str) -> Exception:
         return problem(
@@ -223,6 +230,11 @@ class _Parser:
             f"`{dotted(location)}` has {shown(text)}, which is not a number.\n"
             "Write decimals as 0.01, thousands as 20000 or 20_000, and lists as [1, 2].",
         )
+
+
+def _text_of(node: ScalarNode) -> str:
+    """JSON escapes a character such as an emoji in two halves, which ruamel leaves apart."""
+    return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _digits_touch(left: Node, right: Node) -> bool:

@@ -1,7 +1,8 @@
 """The sweep file's own keys. Algorithms, policies, environments and evaluation each bring their section."""
 
+import unicodedata
 from collections import Counter
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -11,11 +12,10 @@ from fuzzy_rllib.settings import Count, CountFromZero, NonNegative, Number, Posi
 MAX_RUNS = 100_000
 MAX_NAME_LENGTH = 200
 
-Item = TypeVar("Item")
-
 
 def check_name(name: str) -> str:
-    if not name.strip() or len(name) > MAX_NAME_LENGTH or name.splitlines() != [name]:
+    has_controls = any(unicodedata.category(character) in ("Cc", "Zl", "Zp") for character in name)
+    if has_controls or not name.strip() or len(name) > MAX_NAME_LENGTH:
         raise ValueError(f"should be one line of 1 to {MAX_NAME_LENGTH} characters")
     return name
 
@@ -27,17 +27,30 @@ def _distinct_seeds(seeds: list[int]) -> list[int]:
     return seeds
 
 
+def _count_or_list(seeds: Any) -> Any:
+    if isinstance(seeds, dict) or (isinstance(seeds, str) and not seeds.isdecimal()):
+        raise ValueError("should be a count, such as 10, or a list, such as [0, 1, 2]")
+    return seeds
+
+
+def _fits_32_bits(seed: int) -> int:
+    if seed >= 2**32:
+        raise ValueError(f"should be less than {2**32:,}")
+    return seed
+
+
 def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
 Name = Annotated[str, AfterValidator(check_name)]
-OneOrMore = Annotated[list[Item], Field(min_length=1), BeforeValidator(_as_list, Item | list[Item])]
-Seed = Annotated[CountFromZero, Field(lt=2**32)]
+Names = Annotated[list[str], Field(min_length=1), BeforeValidator(_as_list, str | list[str])]
+Seed = Annotated[CountFromZero, AfterValidator(_fits_32_bits)]
 Seeds = Annotated[
     Annotated[Count, Tag("count")]
     | Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct_seeds), Tag("list")],
     Discriminator(lambda seeds: "list" if isinstance(seeds, list) else "count"),
+    BeforeValidator(_count_or_list),
 ]
 Section = dict[str, Any]
 """Validated only once a variant's layers are merged, since each layer may give just a part."""
@@ -113,9 +126,9 @@ class VariantEntry(_Entry):
 class _FamilyEntry(_Entry):
     name: Name | None = None
     """What tables call this family; by default it is named after its baseline."""
-    metric: OneOrMore[str] | None = None
+    metric: Names | None = None
     """One metric or several; by default that of `select`."""
-    conditions: OneOrMore[str] | None = None
+    conditions: Names | None = None
     """By default all."""
     margin: Positive | None = None
     """Also test that each variant is worse than the baseline by less than this, in the metric's unit."""
@@ -134,7 +147,7 @@ class CompareEntry(_FamilyEntry):
 
     baseline: str
     """The variant that the others are compared with."""
-    variants: OneOrMore[str] | None = None
+    variants: Names | None = None
     """By default all but the baseline and the ablations. A grid's name stands for all its variants."""
 
 
@@ -147,6 +160,10 @@ class AblationsEntry(_FamilyEntry):
     """Names, each with what it changes, as under the sweep's `variants`."""
 
 
+Families = Annotated[list[CompareEntry], BeforeValidator(_as_list, CompareEntry | list[CompareEntry])]
+Ablations = Annotated[list[AblationsEntry], BeforeValidator(_as_list, AblationsEntry | list[AblationsEntry])]
+
+
 class SelectSettings(_Entry):
     """`select`: who may win, and on which validation score. Searches use the same score."""
 
@@ -154,7 +171,7 @@ class SelectSettings(_Entry):
     """By default the metric that chooses checkpoints."""
     condition: str | None = None
     """By default the first."""
-    variants: OneOrMore[str] | None = None
+    variants: Names | None = None
     """By default the learned fuzzy variants, or all if there are none; never the ablations."""
 
 
@@ -175,9 +192,9 @@ class SweepFile(_Entry):
     """A count (10 means 0 to 9) or a list."""
     variants: dict[str, Any] = {}
     """Names, each with what it changes. Without any there is one variant, `default`."""
-    ablations: Annotated[list[AblationsEntry], BeforeValidator(_as_list)] = []
+    ablations: Ablations = []
     """Changes to one variant, each set compared with its parent."""
-    compare: Annotated[list[CompareEntry], BeforeValidator(_as_list)] | None = None
+    compare: Families | None = None
     """The families of comparisons. By default one: every variant against the first."""
     select: SelectSettings = SelectSettings()
     """Who may win."""

@@ -6,7 +6,7 @@ import re
 import sys
 import sysconfig
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.abc import MetaPathFinder
@@ -39,8 +39,8 @@ def importable(folder: Path, variants: Iterable[dict[str, Any]]) -> Iterator[Non
     sys.meta_path.insert(0, finder)
     importlib.invalidate_caches()
     try:
-        for name, path in sources(folder, {name for v in variants for name in named_modules(v)}).items():
-            if name in sys.modules and not _is_installed(name, path, folder):
+        for name in sources(folder, {name for v in variants for name in named_modules(v)}):
+            if name in sys.modules:
                 hidden[name] = sys.modules.pop(name)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")  # a fresh import registers again
@@ -53,28 +53,36 @@ def importable(folder: Path, variants: Iterable[dict[str, Any]]) -> Iterator[Non
         sys.modules.update(hidden)
 
 
-def sources(folder: Path, named: Collection[str], reached: Iterable[str] = ()) -> dict[str, Path]:
+def sources(folder: Path, modules: Iterable[str]) -> dict[str, Path]:
     """The files of these modules and of the user's modules that they import, found without running any.
 
-    Installed libraries are left out, except the packages that the sweep file has `named`. A folder
-    stands for a package without `__init__.py`.
+    Installed packages are left out. A folder stands for a package without `__init__.py`.
     """
-    named_packages = {name.partition(".")[0] for name in named}
-    waiting = [*named, *reached]
+    waiting = list(modules)
     seen: set[str] = set()
     found: dict[str, Path] = {}
     while waiting:
         name = waiting.pop()
-        package = name.partition(".")[0]
-        if name in seen or package in _NEVER_THE_USERS:
+        if name in seen or name.partition(".")[0] in _NEVER_THE_USERS:
             continue
         seen.add(name)
         path = _path_of(_find(name, folder))
-        if path is None or (package not in named_packages and _is_installed(name, path, folder)):
+        if path is None or _is_installed(name, path, folder):
             continue
         found[name] = path
         waiting += [name.rpartition(".")[0] or name, *_imported_by(name, path)]
     return dict(sorted(found.items()))
+
+
+def installed_sources(folder: Path, module: str) -> dict[str, Path]:
+    """Every Python file of the installed package that a module belongs to; none if it is not installed."""
+    package = module.partition(".")[0]
+    path = None if package in _NEVER_THE_USERS else _path_of(_find(package, folder))
+    if path is None or not _is_installed(package, path, folder):
+        return {}
+    root = path.parent if path.stem == "__init__" else path
+    files = root.rglob("*.py") if root.is_dir() else [root]
+    return {file.relative_to(root.parent).as_posix(): file for file in files}
 
 
 def _find(name: str, folder: Path) -> ModuleSpec | None:

@@ -11,9 +11,11 @@ from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.registry import POLICIES, policy_class
+from fuzzy_rllib.policies.user import UserPolicySettings
 from fuzzy_rllib.settings import Settings
 from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, kind_of, overlay, without
-from fuzzy_rllib.sweep.problems import listed, problem, shown, unknown, validated, where_is
+from fuzzy_rllib.sweep.problems import Location, dotted, listed, problem, shown, unknown, validated, where_is
+from fuzzy_rllib.sweep.reading import BareSwitch
 
 
 class VariantSettings(Settings):
@@ -59,8 +61,23 @@ def resolve(layer: Layer, fallback: str) -> VariantSettings:
         settings_class = section_class(layer, section, fallback)
         if section in ("algorithm", "policy"):
             given = given | {"name": kind_of(layer, section)}
+        else:
+            given = {key: value for key, value in given.items() if value is not None}  # left blank
+        for key, value in given.items():
+            if settings_class is UserPolicySettings or key in ("kwargs", "conditions"):
+                _refuse_bare_switches(layer, (section, key), value)
         sections[section] = validated(settings_class, layer | {section: given}, [section], fallback)
     return VariantSettings(**sections)  # type: ignore[arg-type]
+
+
+def _refuse_bare_switches(layer: Layer, location: Location, value: Any) -> None:
+    """The user's code would get `no` as text, which Python takes for true."""
+    if isinstance(value, BareSwitch):
+        message = f"`{dotted(location)}` is {value}. Write true or false, or put it in quotes if it is text."
+        raise problem(where_is(layer, location), message)
+    if isinstance(value, dict | list):
+        for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            _refuse_bare_switches(layer, (*location, step), inner)
 
 
 def lacked_keys(layer: Layer, over: Layer) -> set[tuple[str, str]]:

@@ -95,6 +95,7 @@ def test_set_reaches_the_sweeps_own_keys(plan_of):
         ("algorithm.lr=fast", "should be a number"),
         ("algorithm.lr=0,1", "0,1"),
         ("algorithm.lr", "KEY=VALUE"),
+        ("variants.liner.policy.rules=3", "Did you mean `linear`"),
         ("seeds=0", "`seeds`"),
         ("policy=3", "`policy`"),
     ],
@@ -163,7 +164,7 @@ HUGE_GRID = ", ".join(f"env.kwargs.k{index}: [1, 2, 3, 4, 5, 6, 7, 8, 9, 10]" fo
         (f"variants: {{a: {{grid: {{{HUGE_GRID}}}}}}}", ["6,000,000,000,000 runs"]),
         ("policy: {name: tsk, rules: 100001}", ["100,001", "100,000"]),
         ("policy: {name: tsk_grid, memberships: 18}", ["18^4 = 104,976", "100,000"]),
-        ("policy: {name: mlp, hidden: [1e6, 1e6]}", ["1,000,008,000,002 parameters"]),
+        ("policy: {name: mlp, hidden: [1e6, 1e6]}", ["`policy.hidden[0]`", "4096"]),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
 )

@@ -123,6 +123,22 @@ def test_editing_any_module_that_the_users_code_reaches_changes_the_identity(tan
     assert first_run(ON_TANK).identity != before.identity
 
 
+def test_of_installed_packages_only_the_named_one_counts(tank, first_run, monkeypatch):
+    libraries = tank / "site-packages"
+    (libraries / "installed_nets").mkdir(parents=True)
+    (libraries / "installed_nets/__init__.py").write_text(
+        "from torch.nn import Linear\nimport installed_tool"
+    )
+    (libraries / "installed_tool.py").touch()
+    monkeypatch.syspath_prepend(libraries)
+    sweep = "policy: installed_nets:Linear"
+    before = first_run(sweep)
+    (libraries / "installed_tool.py").write_text("UPGRADED = 1")
+    assert first_run(sweep) == before
+    (libraries / "installed_nets/layers.py").touch()
+    assert first_run(sweep).identity != before.identity
+
+
 def test_other_files_and_line_ends_do_not_change_the_identity(tank, first_run):
     before = first_run(ON_TANK)
     (tank / "notes.py").write_text("x = 1")

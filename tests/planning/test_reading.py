@@ -58,7 +58,7 @@ def planned(path, data):
                 ("many: {}", "many:"),
                 ("{policy: {rules: 1}}", "{policy.rules: 1}"),
                 ("{policy: {rules: 1}}", "{policy: {name: TSK, rules: 1}}"),
-                ("env: CartPole-v1", "env: {id: CartPole-v1}\nevaluation:\nselect:"),
+                ("env: CartPole-v1", "env: {id: CartPole-v1, kwargs: }\nevaluation:\nselect:"),
                 ("  - {baseline: one}", "  baseline: one\n  metric: return"),
                 ("{name: tsk, rules: 3}", "{<<: {name: tsk, rules: 9}, rules: 3}"),
             ]
@@ -87,6 +87,10 @@ def test_names_stay_as_typed(plan_of, name):
         ("variants: {a: {grid: {algorithm.clip: [1,5, 2,5]}}}", ["algorithm.clip", "1,5"]),
         ("seeds: 1, 2, 3", ["`seeds`", "[1, 2]"]),
         ("env: {id: CartPole-v1, kwargs: {sutton_barto_reward: no}}", ["true or false"]),
+        ("policy: {name: 'mine:Net', bias: [off]}", ["`policy.bias[0]`", "true or false"]),
+        ("algorithm: {name: ppo, env_steps: 20.000}", ["Write 20 or 20000"]),
+        ("seeds: 0-9", ["a count, such as 10"]),
+        ('name: "a\\0b"', ["one line"]),
         ("seeds: 3\nseeds: 4", ["line 2", "`seeds` is given twice, first on line 1"]),
         ("variants:\n  a: {policy.rules: 1, policy: {rules: 2}}", ["`policy.rules` is given twice"]),
         ("policy:\n  name: tsk\n\trules: 2", ["line 3", "tab"]),
@@ -137,7 +141,7 @@ json_values = st.recursive(
     | st.booleans()
     | st.integers()
     | st.floats(allow_nan=False, allow_infinity=False)
-    | st.text("a1,: #é"),
+    | st.text("a1,: #é🙂"),
     lambda inner: (
         st.lists(inner, max_size=3) | st.dictionaries(st.text("xy1", max_size=3), inner, max_size=3)
     ),
