@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from gymnasium.utils.env_checker import check_env
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -102,6 +105,10 @@ class ArrayCounter(ArrayPlant):
         return {"count": count}, 0.5, count[:, 0] >= 2
 
 
+def register(monkeypatch, name, entry_point):
+    monkeypatch.setitem(gymnasium.registry, name, gymnasium.envs.registration.EnvSpec(name, entry_point))
+
+
 def started(batch):
     batch.reset(np.arange(batch.copies), range(batch.copies))
     return batch
@@ -147,7 +154,7 @@ def test_an_observation_of_the_wrong_shape_is_not_broadcast():
 
 def test_link_rewards_reach_the_step_by_both_routes():
     class Linked(ArrayCounter):
-        metadata = {"links": [[0], [1]]}  # noqa: RUF012
+        metadata = {"links": [[0], [1]]}
 
         def advance(self, state, actions):
             return {}, actions[:, None] * np.array([1.0, 2.0]), False
@@ -168,11 +175,18 @@ def test_wrappers_and_overridden_steps_of_an_array_plant_still_run(monkeypatch):
         return gymnasium.wrappers.TransformReward(ArrayCounter(), lambda reward: 7.0)
 
     for entry_point in (Bonus, wrapped):
-        spec = gymnasium.envs.registration.EnvSpec("Bonus-v0", entry_point)
-        monkeypatch.setitem(gymnasium.registry, spec.id, spec)
-        batch = started(make_batch(EnvSettings(id=spec.id), 1))
+        register(monkeypatch, "Bonus-v0", entry_point)
+        batch = started(make_batch(EnvSettings(id="Bonus-v0"), 1))
         assert batch.step(np.array([1]), np.array([True])).reward == 7
 
 
 def test_only_the_time_limit_wraps_an_environment():
     assert str(make_env(EnvSettings(id="Acrobot-v1"))) == "<TimeLimit<AcrobotEnv<Acrobot-v1>>>"
+
+
+def test_the_array_plant_in_the_manual_passes_the_checker_and_runs_as_arrays(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/environments.md").read_text(encoding="utf-8")
+    monkeypatch.setattr(gymnasium, "register", lambda *spec: register(monkeypatch, *spec))
+    exec(page.split("```python")[1].split("```")[0], {})
+    check_env(gymnasium.make("Tank-v0").unwrapped)
+    assert type(make_batch(EnvSettings(id="Tank-v0"), 2)) is ArrayBatch
