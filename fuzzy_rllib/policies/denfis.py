@@ -8,7 +8,7 @@ nearest to z take part:
 """
 
 import math
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field, model_validator
@@ -16,7 +16,7 @@ from torch import Tensor
 
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.policies.linked import PARKED, LinkedRules, LinkedSettings
-from fuzzy_rllib.settings import Count, Fraction
+from fuzzy_rllib.settings import Count, Positive
 
 TIE_BREAK = 1e-12
 """Added to D once per slot, so that the older of two equally near rules wins in torch, ONNX and C alike."""
@@ -98,7 +98,7 @@ class DenfisSettings(LinkedSettings):
     """Evolving clusters of states and actions, each with a linear cost. Trained by `fuzzy_q`."""
 
     name: Literal["denfis"] = "denfis"
-    threshold: Annotated[Fraction, Field(gt=0)] = 0.08
+    threshold: Positive = Field(0.08, le=1)
     """Dthr, the largest radius of a cluster, as a share of the unit cube's diagonal."""
     nearest: Count = 3
     """m, how many of the nearest rules rate a choice."""

@@ -9,7 +9,7 @@ each choice:
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
 from pydantic import Field
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.policies.linked import PARKED, LinkedRules, LinkedSettings, link_inputs
-from fuzzy_rllib.settings import Count, Fraction, NonNegative
+from fuzzy_rllib.settings import Count, NonNegative, Number
 
 HALF_HEIGHT = math.sqrt(math.log(2))
 """The distance md at which membership falls to one half."""
@@ -85,7 +85,7 @@ class FQLSettings(_FuzzyQSettings):
     """Fuzzy Q-learning on a fixed grid of Gaussian sets. Trained by `fuzzy_q`."""
 
     name: Literal["fql"] = "fql"
-    memberships: Annotated[Count, Field(ge=2)] = 5
+    memberships: int = Field(5, ge=2)
     """Sets on each input. A link has one rule for each combination."""
 
     def slots(self, task: Task) -> int:
@@ -109,7 +109,7 @@ class DFQLSettings(_FuzzyQSettings):
     name: Literal["dfql"] = "dfql"
     max_rules: Count = 512
     """The most rules that one link may grow. After that only their costs learn."""
-    set_distance: Annotated[Fraction, Field(ge=0.001)] = 0.1
+    set_distance: Number = Field(0.1, ge=0.001, le=1)
     """A new rule reuses a set that lies within this share of the input's range."""
     error_threshold: NonNegative = 0.1
     """Grow where the nearest rule's running mean of the squared TD error is above this."""

@@ -9,7 +9,7 @@ import copy
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from fuzzy_rllib.envs.task import DiscreteActions, Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.rules import RuleBase
-from fuzzy_rllib.settings import Count
 
 PARKED = 1e3
 """The centre of an empty slot. So far from the unit cube it never fires, and inference needs no mask."""
@@ -145,7 +144,7 @@ class LinkedRules(RuleBase):
 class LinkedSettings(PolicySettings):
     """The settings that `fql`, `dfql` and `denfis` share."""
 
-    levels: Annotated[Count, Field(ge=2, le=101)] = 3
+    levels: int = Field(3, ge=2, le=101)
     """How many evenly spaced values of a continuous action a link chooses between."""
 
     @abstractmethod

@@ -59,7 +59,8 @@ def run(env, policy, seeds, teachers=None, evaluation=None, **algorithm):
         "env": env,
         "algorithm": {"name": "fuzzy_q", "env_steps": 500, "gamma": 0.8} | algorithm,
         "policy": POLICIES[policy],
-        "evaluation": {"episodes": 1, "validation_episodes": 1, "checkpoint": "last"} | (evaluation or {}),
+        "evaluation": {"episodes": 1, "validation_episodes": 1, "validations": 2, "checkpoint": "last"}
+        | (evaluation or {}),
     }
     points = []
     outcomes = run_cohort(CohortJob(settings, seeds, teachers or {}), points.extend, debug=True)
@@ -111,7 +112,7 @@ def test_a_seed_that_diverges_leaves_the_others_untouched(policy):
 
 
 def test_denfis_beats_pd_tenfold_and_logs_its_rules():
-    evaluation = {"validations": 2, "analyses": ["arm_tracking", "rule_map"]}
+    evaluation = {"validations": 1, "analyses": ["arm_tracking", "rule_map"]}
     outcomes, points = run(ARM["id"], "denfis", [0], evaluation=evaluation, env_steps=4000, drift=0)
     training, scores, tables = (
         outcomes[0].training,

@@ -124,3 +124,18 @@ def test_tables_hold_the_live_rules_a_row_each(policy):
 def test_links_of_unequal_size_are_refused(settings):
     with pytest.raises(InputError, match="same number of inputs"):
         settings.check(LINKED.model_copy(update={"links": [[0], [1, 2, 3]]}))
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        (FQLSettings, {"memberships": 1}),
+        (FQLSettings, {"levels": 1}),
+        (DFQLSettings, {"set_distance": 0}),
+        (DenfisSettings, {"threshold": 0}),
+        (DenfisSettings, {"nearest": 9, "max_rules": 8}),
+    ],
+)
+def test_settings_that_could_not_work_are_refused(kind, keys):
+    with pytest.raises(ValueError, match=next(iter(keys))):
+        kind(**keys)

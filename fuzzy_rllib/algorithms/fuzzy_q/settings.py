@@ -11,7 +11,7 @@ from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.denfis import DenfisSettings
 from fuzzy_rllib.policies.linked import LinkedSettings
-from fuzzy_rllib.settings import Count, Fraction
+from fuzzy_rllib.settings import Count, Fraction, Number, Positive
 
 ITERATION_STEPS = 500
 
@@ -24,7 +24,7 @@ class FuzzyQSettings(AlgorithmSettings):
     """Steps for each seed, rounded up to a multiple of 500."""
     gamma: Fraction = 0.97
     """The discount of future costs."""
-    lr: Annotated[Fraction, Field(gt=0)] | None = None
+    lr: Annotated[Positive, Field(le=1)] | None = None
     """The step size. By default 1, and 0.3 where `fql` or `dfql` blends a continuous action."""
     epsilon_start: Fraction = 0.5
     """The first probability of a random choice."""
@@ -34,12 +34,12 @@ class FuzzyQSettings(AlgorithmSettings):
     """Steps between two decays."""
     epsilon_end: Fraction = 0.002
     """The least probability of a random choice."""
-    forgetting: Annotated[Fraction, Field(ge=0.5)] = 0.99
+    forgetting: Number = Field(0.99, ge=0.5, le=1)
     """`denfis`: the forgetting factor of its recursive least squares."""
     drift: Fraction = 0.003
     """`denfis`: how far each update moves a rule's P back towards its start, which keeps it learning."""
     teacher: str | None = None
-    """`denfis`: an `fql` or `dfql` variant. Its same seed's states and costs give the first rules."""
+    """`denfis`: a variant of `fuzzy_q` whose states and costs, seed by seed, give the first rules."""
 
     revision: ClassVar[int] = 1
     config: ClassVar[str | None] = "fuzzy_rllib.algorithms.fuzzy_q.algorithm:cohort_config"
