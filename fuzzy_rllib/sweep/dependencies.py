@@ -48,7 +48,7 @@ def _check_teacher(student: Draft, teacher: Draft, inspected: Mapping[str, Inspe
 
 
 def _teacher_line(draft: Draft) -> str:
-    return where_is(draft.layer, ("algorithm", "teacher")) or draft.name.where
+    return where_is(draft.layer, ("algorithm", "teacher")) or draft.where
 
 
 def undecided(plan: Plan) -> set[str]:

@@ -29,7 +29,9 @@ _INHERITED = (*SECTIONS, "seeds")
 class Draft:
     """A variant whose layers are merged but not yet validated."""
 
-    name: Key
+    name: str
+    where: str
+    """The place in the file that defines it."""
     group: str
     """The entry of `variants` that it came from, which a grid shares among its points."""
     layer: Layer
@@ -126,7 +128,10 @@ class _Expansion:
                     raise problem(name.where, f"the variant `{name}` is given twice.")
                 layer = overlay(base, overlay(inherited, as_layer(point)))
                 layer = overlay(layer, self._winners.get(name, {}))
-                self.drafts[name] = Draft(name, group, layer, point, change.get("search"), ablations, parent)
+                search = change.get("search")
+                self.drafts[name] = Draft(
+                    str(name), name.where, str(group), layer, point, search, ablations, parent
+                )
 
     def _axes(self, grid: dict[Key, Any], prefix: Location) -> dict[Key, list[Any]]:
         """Each dotted key's values. One that `--set` fixes keeps only that value, so names stay true."""

@@ -100,7 +100,7 @@ class Questions:
         for draft in others:
             if baseline_seeds.isdisjoint(draft.seeds):
                 message = f"`{draft.name}` shares no seed with `{baseline.name}`, and comparisons pair seeds."
-                raise problem(where_is(draft.layer, ["seeds"]) or draft.name.where, message)
+                raise problem(where_is(draft.layer, ["seeds"]) or draft.where, message)
         return [
             Comparison(variant=draft.name, baseline=baseline.name, condition=condition, metric=metric)
             for draft in others
@@ -120,7 +120,7 @@ class Questions:
         ):
             for name in wanted:
                 if name not in known:
-                    where = where_is(given, [kind]) or where_is(given, [f"{kind}s"]) or draft.name.where
+                    where = where_is(given, [kind]) or where_is(given, [f"{kind}s"]) or draft.where
                     raise problem(where, f"variant `{draft.name}`: {unknown(kind, name, known)}")
 
     def _named(self, names: list[str] | None, where: str) -> list[Draft]:

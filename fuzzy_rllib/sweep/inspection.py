@@ -13,9 +13,9 @@ from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import MAX_RULES, PolicySettings
+from fuzzy_rllib.sweep.expansion import Draft
 from fuzzy_rllib.sweep.identity import code_digest
-from fuzzy_rllib.sweep.layers import Layer
-from fuzzy_rllib.sweep.problems import Key, Location, problem, unknown, where_is
+from fuzzy_rllib.sweep.problems import Location, problem, unknown, where_is
 from fuzzy_rllib.sweep.user_code import named_modules
 from fuzzy_rllib.sweep.variant import VariantSettings
 
@@ -46,13 +46,13 @@ class Inspector:
         self._sizes: dict[tuple[str, str], tuple[int | None, int]] = {}
         self._code: dict[tuple[str, ...], str] = {}
 
-    def inspect(self, name: Key, layer: Layer, settings: VariantSettings) -> Inspected:
+    def inspect(self, draft: Draft, settings: VariantSettings) -> Inspected:
         @contextmanager
         def blaming(*location: str) -> Iterator[None]:
             try:
                 yield
             except InputError as error:
-                raise _in_variant(name, layer, location, str(error)) from error
+                raise _in_variant(draft, location, str(error)) from error
 
         with blaming("env", "id"):
             task = self._task(settings.env)
@@ -98,6 +98,6 @@ class Inspector:
         return self._code[key]
 
 
-def _in_variant(name: Key, layer: Layer, location: Location, message: str) -> InputError:
+def _in_variant(draft: Draft, location: Location, message: str) -> InputError:
     opening = "\n".join(message.splitlines()[:2])  # the user's own code may have much more to say
-    return problem(where_is(layer, location) or name.where, f"variant `{name}`: {opening}")
+    return problem(where_is(draft.layer, location) or draft.where, f"variant `{draft.name}`: {opening}")

@@ -60,13 +60,13 @@ def _plan(
     sweep = validated(SweepFile, data, fallback=label)
     winners = {name: as_layer(search.winner.values) for name, search in frozen.items() if search.winner}
     drafts = expand(data, sweep, forced, winners)
-    settings = {draft.name: resolve(draft.layer, draft.name.where) for draft in drafts}
+    settings = {draft.name: resolve(draft.layer, draft.where) for draft in drafts}
     dumped = {name: each.model_dump(mode="json") for name, each in settings.items()}
 
     # The user's code may print, and under --json standard output holds JSON alone.
     with importable(folder, dumped.values()), redirect_stdout(sys.stderr):
         inspector = Inspector(folder)
-        inspected = {d.name: inspector.inspect(d.name, d.layer, settings[d.name]) for d in drafts}
+        inspected = {d.name: inspector.inspect(d, settings[d.name]) for d in drafts}
         teachers = find_teachers(drafts, inspected)
         questions = Questions(data, sweep, drafts, inspected)
         planner = SearchPlanner(drafts, inspected, teachers, forced, questions.selection, inspector)
@@ -108,7 +108,7 @@ def _training_digests(
     teachers: Mapping[str, str],
     undecided: set[str],
 ) -> dict[str, str]:
-    by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}
+    by_name = {draft.name: draft for draft in drafts}
     digests: dict[str, str] = {}
     for name in [*(name for name in by_name if name not in teachers), *teachers]:
         code = inspected[name].code

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -32,10 +33,11 @@ _NAMING_KEYS = {
 _NUMBER_WITH_COMMA = re.compile(r"[-+]?\d[\d.]*(, ?\d[\d.]*)+([eE][-+]?\d+)?")
 _THOUSANDS_WITH_POINT = re.compile(r"[1-9]\d{0,2}\.000")
 _COUNTED = ("steps", "updates", "size", "starts", "interval", "episodes", "states")
-_QUOTED_OR_SEPARATING_TAB = re.compile(
-    r"""("[^"\n]*"|'[^'\n]*')|(?<=[:,])[ \t]+|(?<![ \t])[ \t]+(?=#|$)""", re.M
+_QUOTED_OR_ODD_SPACE = re.compile(
+    r"""("[^"\n]*"|'[^'\n]*')|\xa0|(?<=[:,])[ \t]+|(?<![ \t])[ \t]+(?=#|$)""", re.M
 )
-"""YAML 1.2 allows a tab after a colon or comma and at the end of a line, but ruamel does not."""
+"""Outside quotes these become spaces: no-break spaces, which come with text copied from a web page, and the
+tabs that YAML 1.2 allows but ruamel does not, after a colon or comma and at the end of a line."""
 
 
 class BareSwitch(str):
@@ -107,7 +109,7 @@ class _Parser:
     """YAML 1.2 without tags. Keys and names stay as typed, so a variant may be called `1.10` or `true`."""
 
     def __init__(self, text: str, source: str, count_lines: bool) -> None:
-        self._text = _QUOTED_OR_SEPARATING_TAB.sub(lambda found: found[1] or " " * len(found[0]), text)
+        self._text = _QUOTED_OR_ODD_SPACE.sub(lambda found: found[1] or " " * len(found[0]), text)
         self._source, self._count_lines = source, count_lines
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.composer.warn_double_anchors = False
@@ -178,6 +180,7 @@ class _Parser:
             if pair := _split_decimal(node.value):
                 raise self._comma_problem(node, location, pair)
             return [self._value(item, (*location, index)) for index, item in enumerate(node.value)]
+        assert isinstance(node, ScalarNode)
         return self._scalar(node, kind, location)
 
     def _mapping(self, node: MappingNode, location: Location) -> dict[Key, Any]:
@@ -190,12 +193,12 @@ class _Parser:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise problem(self._where(key), "a key should be a name. Is a bracket doubled or misplaced?")
-            if key.value in lines:
-                first = f", first on line {lines[key.value]}" if self._count_lines else ""
+            if (name := _name_of(key)) in lines:
+                first = f", first on line {lines[name]}" if self._count_lines else ""
                 raise problem(self._where(key), f"`{dotted((*location, key.value))}` is given twice{first}.")
-            lines[key.value] = key.start_mark.line + 1
+            lines[name] = key.start_mark.line + 1
             if key.tag != _TAG + "merge":
-                own[Key(_text_of(key), self._where(key))] = self._value(value, (*location, key.value))
+                own[Key(name, self._where(key))] = self._value(value, (*location, key.value))
                 continue
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode):
@@ -207,7 +210,7 @@ class _Parser:
         text, plain = _text_of(node), node.style is None
         *outer, last = ["", *(word for step in location if isinstance(step, str) for word in step.split("."))]
         if kind != "null" and last in _NAMING_KEYS and {"kwargs", "conditions"}.isdisjoint(outer):
-            return text
+            return _name_of(node)
         if plain and _NUMBER_WITH_COMMA.fullmatch(text):
             raise self._comma_problem(node, location, text)
         if kind not in {"int", "float", "bool", "null"}:
@@ -232,9 +235,14 @@ class _Parser:
         )
 
 
-def _text_of(node: ScalarNode) -> str:
+def _text_of(node: Node) -> str:
     """JSON escapes a character such as an emoji in two halves, which ruamel leaves apart."""
     return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _name_of(node: Node) -> str:
+    """An accent may be stored apart from its letter; names that look the same must be the same."""
+    return unicodedata.normalize("NFC", _text_of(node))
 
 
 def _digits_touch(left: Node, right: Node) -> bool:

@@ -46,7 +46,12 @@ _PAGE: dict[str, type[BaseModel]] = {
     "An entry of `compare`": CompareEntry,
     "`select`": SelectSettings,
 }
-_SHORT_FORMS = {EnvSettings: "string", InputSettings: "string", SearchSettings: "string", Dimension: "array"}
+_SHORT_FORMS: dict[type[BaseModel], str] = {
+    EnvSettings: "string",
+    InputSettings: "string",
+    SearchSettings: "string",
+    Dimension: "array",
+}
 _TYPE_NAMES = {"integer": "whole number", "string": "text", "boolean": "true or false", "object": "mapping"}
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 
@@ -64,7 +69,8 @@ def _definitions() -> dict[str, Schema]:
 def json_schema() -> Schema:
     """What an editor can check. A layer may give just part of a section, so none has required keys."""
     definitions = _definitions()
-    for model in (EnvSettings, *ALGORITHMS.values(), *POLICIES.values()):
+    sections: list[type[BaseModel]] = [EnvSettings, *ALGORITHMS.values(), *POLICIES.values()]
+    for model in sections:
         definitions[model.__name__].pop("required", None)
     for model, short_form in _SHORT_FORMS.items():
         definitions[model.__name__]["type"] = ["object", short_form]

@@ -1,6 +1,7 @@
 """From a variant's `search` to a validated search, before any trial is spent on a space that cannot work."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fuzzy_rllib.records import Selection
@@ -36,7 +37,7 @@ class SearchPlanner:
 
     def plan(self, draft: Draft) -> Search | None:
         """None if `--set` fixes every searched setting."""
-        where = where_is(draft.search, ["space"]) or draft.name.where
+        where = where_is(draft.search, ["space"]) or draft.where
         written = self._with_borrowed_keys(draft)
         at = Key("search", where)
         search = validated(SearchSettings, {at: written}, [at])
@@ -88,7 +89,7 @@ class SearchPlanner:
             return own
         lenders = {name: s for name, s in self._written.items() if isinstance(s, dict) and not s.get("like")}
         if like not in lenders:
-            where = where_is(own, ["like"]) or draft.name.where
+            where = where_is(own, ["like"]) or draft.where
             raise problem(where, unknown("variant with a search of its own", like, lenders))
         borrowed = dict(lenders[like])
         for part in ("space", "while_tuning"):
@@ -116,7 +117,7 @@ class SearchPlanner:
         return seeds
 
     def _inspect(self, draft: Draft, layer: Layer, search: SearchSettings, where: str) -> Inspected:
-        trial = self._inspector.inspect(draft.name, layer, resolve(layer, where))
+        trial = self._inspector.inspect(replace(draft, layer=layer), resolve(layer, where))
         metric, condition = self._selection.metric, self._selection.condition
         if metric not in trial.task.metrics or condition not in trial.settings.evaluation.conditions:
             message = (

@@ -67,7 +67,7 @@ def resolve(layer: Layer, fallback: str) -> VariantSettings:
             if settings_class is UserPolicySettings or key in ("kwargs", "conditions"):
                 _refuse_bare_switches(layer, (section, key), value)
         sections[section] = validated(settings_class, layer | {section: given}, [section], fallback)
-    return VariantSettings(**sections)  # type: ignore[arg-type]
+    return VariantSettings(**sections)
 
 
 def _refuse_bare_switches(layer: Layer, location: Location, value: Any) -> None:

@@ -53,6 +53,8 @@ def planned(path, data):
                 ("0.003", "0.003\t"),
                 ("lr: ", "lr:\t"),
                 ("false", "no"),
+                (" ", "\N{NO-BREAK SPACE}"),
+                ("é", "e\N{COMBINING ACUTE ACCENT}"),
                 ("ppo", "PPO"),
                 ("seeds: 3", "seeds: [0,1,2]"),
                 ("many: {}", "many:"),
