@@ -1,7 +1,7 @@
 """The process that outlives the command just long enough to clear Ray away.
 
-It leads a session that holds the driver and all that Ray starts. Its standard input is a pipe from the
-command, which the kernel closes even if the command is killed.
+It forks the driver into a process group, which all that Ray starts then joins. Its standard input is a pipe
+from the command, which the kernel closes even if the command is killed.
 """
 
 import contextlib
@@ -10,7 +10,6 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -18,7 +17,9 @@ import psutil
 
 
 def main(channel: int, scratch: Path) -> None:
-    if os.fork() == 0:
+    driver = os.fork()
+    os.setpgid(driver, driver)  # in both processes, so that it holds whichever goes on first
+    if driver == 0:
         os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
         os.set_inheritable(channel, False)  # the command must see it close when the driver dies
         from fuzzy_rllib.execution.tuner import serve
@@ -28,22 +29,18 @@ def main(channel: int, scratch: Path) -> None:
     os.close(channel)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a batch system sends it to every process of a job
     sys.stdin.buffer.read()
-    # Ray holds nothing worth saving, and its orderly shutdown takes seconds.
-    while alive := list(_others_in_session()):
-        for pid in alive:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+    while any(_runs_in(driver, pid) for pid in psutil.pids()):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(driver, signal.SIGKILL)  # Ray holds nothing worth the seconds of an orderly shutdown
         time.sleep(0.02)
     shutil.rmtree(scratch)
 
 
-def _others_in_session() -> Iterator[int]:
-    session = os.getpid()
-    for pid in psutil.pids():
-        with contextlib.suppress(OSError, psutil.Error):
-            ours = pid not in (0, session) and os.getsid(pid) == session
-            if ours and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                yield pid
+def _runs_in(group: int, pid: int) -> bool:
+    try:
+        return os.getpgid(pid) == group and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except (OSError, psutil.Error):
+        return False
 
 
 if __name__ == "__main__":

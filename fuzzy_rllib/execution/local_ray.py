@@ -21,6 +21,8 @@ _SETTINGS = {
     "TUNE_DISABLE_AUTO_INIT": "1",
     "RAY_enable_worker_prestart": "0",  # Tune cannot use workers that were started without its variables
     "RAY_prestart_worker_first_driver": "0",
+    "RAY_process_group_cleanup_enabled": "0",  # or workers would leave the group that the guard clears
+    "RAY_worker_niceness": "0",  # as nice as the command, where Ray would add 15
     "MLFLOW_DISABLE_TELEMETRY": "true",  # a user's module may import these two
     "ORT_DISABLE_TELEMETRY": "1",
     "OMP_NUM_THREADS": "1",
@@ -49,7 +51,7 @@ class LocalRay:
                 pass_fds=[channel],
                 cwd=scratch,
                 env=quiet_environment(scratch),
-                start_new_session=True,  # Ctrl-C is for the command alone
+                process_group=0,  # Ctrl-C is for the command alone; a new session would also escape `nice`
             )
 
     def stop(self) -> None:

@@ -5,11 +5,13 @@ import pickle
 import socket
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
+import joblib
+
+from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.execution.local_ray import LocalRay
 from fuzzy_rllib.execution.messages import Lost, Order, Report, Result, Start
 from fuzzy_rllib.records import Failure
@@ -18,6 +20,13 @@ Work = Callable[[Callable[[list[Any]], None]], Any]
 """Runs in a worker, so it must pickle. Its argument sends items back to the command while it runs."""
 
 ATTEMPTS = 3
+
+
+def usable_cpus(cpus: int | None) -> int:
+    """`--cpus`, or else the cores that this process may use, a container's limit included."""
+    if cpus is not None and cpus < 1:
+        raise InputError(f"--cpus should be 1 or more, but is {cpus}.")
+    return cpus or joblib.cpu_count()
 
 
 class WorkerDied(Failure):
@@ -46,7 +55,8 @@ class Pool:
     """Tune workers on a private Ray. Entering only loads Ray's code, in a child; `start` starts Ray."""
 
     def __init__(self, cpus: int | None = None) -> None:
-        self._cpus = cpus
+        self.cpus = usable_cpus(cpus)
+        """The most workers that the pool will have."""
         self.workers = 0
         self._numbers = itertools.count()
         self._running: dict[int, tuple[Job, int]] = {}  # order number -> job, attempt
@@ -63,13 +73,6 @@ class Pool:
         self._ray.stop()
         self._driver.close()
         self._ray.wait()
-
-    @cached_property
-    def cpus(self) -> int:
-        """The most workers that the pool will have."""
-        import joblib  # after the driver has been started
-
-        return self._cpus or joblib.cpu_count()
 
     def start(self, workers: int, modules: Iterable[str]) -> None:
         """Start Ray with up to this many workers, unless it has been started. Returns at once."""
