@@ -27,6 +27,7 @@ def print_plan(plan: dict[str, Any]) -> None:
     _print_section("Searches", [_search(variant) for variant in variants if variant["search"]])
     _print_section("Families of comparisons", [_family(family) for family in plan["families"]])
     _print_section("Changed since the last run", _changes(plan))
+    _print_section("Estimate", _estimate(plan["estimate"]) if "estimate" in plan else [])
     _print_section("Warnings", plan["warnings"])
 
 
@@ -96,6 +97,23 @@ def _changes(plan: dict[str, Any]) -> list[str]:
         for change, names in touched.items()
     ]
     return lines + ([f"no longer in the sweep: {listed(plan['dropped'])}"] if plan["dropped"] else [])
+
+
+def _estimate(estimate: dict[str, Any]) -> list[str]:
+    if not estimate["workers"]:
+        return ["There is nothing to do."]
+    least, most = map(_duration, estimate["seconds"])
+    return [
+        f"{least} to {most} on {counted(estimate['workers'], 'worker')}, plus start-up"
+        " (the longer if every evaluation episode reaches its time limit)",
+        f"{estimate['memory_bytes'] / 1e9:.1f} GB of memory",
+    ]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
 
 
 def _value(value: Any) -> str:

@@ -28,6 +28,10 @@ CpusOption = Annotated[
 def plan(
     sweep: SweepArgument,
     overrides: SetOption = None,
+    estimate: Annotated[
+        bool, typer.Option("--estimate", help="Train for a moment, to tell the time and memory needed.")
+    ] = False,
+    cpus: CpusOption = None,
     as_json: JsonOption = False,
     store: StoreOption = None,
     tracking_uri: TrackingUriOption = None,
@@ -36,7 +40,9 @@ def plan(
     from fuzzy_rllib.sweep import preview
 
     with redirect_stdout(sys.stderr):  # the user's modules may print
-        described = preview.plan(sweep, overrides or (), store=store, tracking_uri=tracking_uri)
+        described = preview.plan(
+            sweep, overrides or (), estimate=estimate, cpus=cpus, store=store, tracking_uri=tracking_uri
+        )
     if as_json:
         print_json(described)
     else:

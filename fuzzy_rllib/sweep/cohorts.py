@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-from fuzzy_rllib.records import PlannedRun, Variant
+from fuzzy_rllib.records import Plan, PlannedRun, Variant
 from fuzzy_rllib.sweep.variant import VariantSettings
 
 Need = Literal["train", "evaluate"] | None
@@ -48,17 +48,26 @@ class Cohort:
         return [replace(self, runs=self.runs[starts[part] : starts[part + 1]]) for part in range(parts)]
 
 
+def untrained(run: PlannedRun) -> Need:
+    """What every run needs where nothing is stored."""
+    return "train"
+
+
 def form_cohorts(variant: Variant, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
     """The cohorts that do what is missing of a variant."""
     most_seeds = max(1, min(MAX_SEEDS, MAX_PARAMETERS // max(1, variant.parameters)))
     cohorts = []
-    if untrained := [run for run in variant.runs if need(run) == "train"]:
+    if fresh := [run for run in variant.runs if need(run) == "train"]:
         algorithm = VariantSettings.model_validate(variant.settings).algorithm
-        whole = Cohort(variant, untrained, False, algorithm.total_env_steps(), algorithm.total_updates())
+        whole = Cohort(variant, fresh, False, algorithm.total_env_steps(), algorithm.total_updates())
         cohorts += whole.split(most_seeds)
     if unscored := [run for run in variant.runs if need(run) == "evaluate"]:
         cohorts += Cohort(variant, unscored, True).split(most_seeds)
     return cohorts
+
+
+def missing_cohorts(plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
+    return [cohort for variant in plan.variants for cohort in form_cohorts(variant, need)]
 
 
 def spread(cohorts: list[Cohort], workers: int) -> list[Cohort]:

@@ -9,7 +9,7 @@ from fuzzy_rllib.answers.comparing import findings
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.records import Plan, PlannedRun
 from fuzzy_rllib.report.publishing import publish
-from fuzzy_rllib.sweep.cohorts import Cohort, Need, form_cohorts, spread
+from fuzzy_rllib.sweep.cohorts import Cohort, Need, missing_cohorts, spread, untrained
 from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import make_plan
 from fuzzy_rllib.sweep.progress import Progress
@@ -35,7 +35,7 @@ def complete(
         for warning in plan.warnings:
             progress.say(f"Warning: {warning}", "yellow")
         if not store.exists():  # all is missing, and Ray can start while the store is created
-            _start(pool, plan, need=lambda _: "train")
+            _start(pool, plan, untrained)
         with store.writing(plan) as writer:
             try:
                 missing = _start(pool, plan, writer.need)
@@ -53,7 +53,7 @@ def complete(
 
 def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
     """Start as many workers as what is missing can use, and return that. Nothing missing starts no Ray."""
-    if missing := [cohort for variant in plan.variants for cohort in form_cohorts(variant, need)]:
+    if missing := missing_cohorts(plan, need):
         searches = [each.search for each in plan.variants if each.search and not each.search.winner]
         jobs = len(spread(missing, pool.cpus)) + sum(search.batch - 1 for search in searches)
         pool.start(jobs, modules_to_preload(plan))

@@ -3,23 +3,26 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from fuzzy_rllib.execution.pool import usable_cpus
 from fuzzy_rllib.records import Variant
+from fuzzy_rllib.sweep.cohorts import untrained
 from fuzzy_rllib.sweep.dependencies import undecided
 from fuzzy_rllib.sweep.planning import make_plan, plan_as_json
 from fuzzy_rllib.sweep.reading import locate
 from fuzzy_rllib.sweep.searching import usable_trials, with_stored_winners
 from fuzzy_rllib.tracking.store import Store
 
-if TYPE_CHECKING:
-    from fuzzy_rllib.tracking.reading import StoredSweep
+_TALLIES = {None: "done", "train": "to_train", "evaluate": "to_evaluate"}
 
 
 def plan(
     sweep: str | Path,
     overrides: Sequence[str] = (),
     *,
+    estimate: bool = False,
+    cpus: int | None = None,
     store: str | Path | None = None,
     tracking_uri: str | None = None,
 ) -> dict[str, Any]:
@@ -28,35 +31,38 @@ def plan(
     Args:
         sweep: A path, or the name of a shipped sweep.
         overrides: `KEY=VALUE` strings, as for `--set`.
+        estimate: Also train for a moment, to tell the time and memory that `run` will take.
+        cpus: The cores to estimate for; by default all.
 
     Returns:
         What `plan --json` prints.
     """
-    place = Store(store, tracking_uri)
-    planned = make_plan(sweep, overrides)
-    stored = place.find(planned.name)
-    if stored:
-        planned = with_stored_winners(planned, locate(sweep).parent, stored.search_trials)
-    described, placeholders = plan_as_json(planned), undecided(planned)
+    place, cpus = Store(store, tracking_uri), usable_cpus(cpus)
+    planned, folder = make_plan(sweep, overrides), locate(sweep).parent
+    if stored := place.find(planned.name):
+        planned = with_stored_winners(planned, folder, stored.search_trials)
+    need = stored.need if stored else untrained
     earlier = {variant.name: variant for variant in stored.plan.variants} if stored else {}
+    trials_done = {
+        variant.name: len(usable_trials(variant.search, stored.search_trials)) if stored else 0
+        for variant in planned.variants
+        if variant.search
+    }
+
+    described, placeholders = plan_as_json(planned), undecided(planned)
     for entry, variant in zip(described["variants"], planned.variants, strict=True):
-        entry |= _tally(variant, stored)
-        old = earlier.pop(variant.name, None)
+        needs, old = Counter(map(need, variant.runs)), earlier.pop(variant.name, None)
+        entry |= {key: needs[each] for each, key in _TALLIES.items()}
         entry["changes"] = _changes(old, variant, variant.name in placeholders) if old else []
         if variant.search:
-            entry["search"]["done"] = (
-                len(usable_trials(variant.search, stored.search_trials)) if stored else 0
-            )
-    totals = {key: sum(entry[key] for entry in described["variants"]) for key in _TALLIES.values()}
-    return described | totals | {"dropped": list(earlier)}
+            entry["search"]["done"] = trials_done[variant.name]
+    described |= {key: sum(entry[key] for entry in described["variants"]) for key in _TALLIES.values()}
+    described["dropped"] = list(earlier)
+    if estimate:
+        from fuzzy_rllib.sweep import estimating
 
-
-_TALLIES = {None: "done", "train": "to_train", "evaluate": "to_evaluate"}
-
-
-def _tally(variant: Variant, stored: "StoredSweep | None") -> dict[str, int]:
-    needs = Counter(stored.need(run) if stored else "train" for run in variant.runs)
-    return {key: needs[need] for need, key in _TALLIES.items()}
+        described["estimate"] = estimating.estimate(planned, folder, need, trials_done, cpus)
+    return described
 
 
 def _changes(old: Variant, new: Variant, awaits_search: bool) -> list[dict[str, Any]]:

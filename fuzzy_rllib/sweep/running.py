@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.tracking.store import Store
 
@@ -33,8 +32,6 @@ def run(
         What `run --json` prints.
     """
     started = time.monotonic()
-    if cpus is not None and cpus < 1:
-        raise InputError(f"--cpus should be 1 or more, but is {cpus}.")
     place = Store(store, tracking_uri)
     with Pool(cpus) as pool:
         # Only now, so that the driver loads Ray while this process loads torch.
