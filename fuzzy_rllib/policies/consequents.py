@@ -12,7 +12,7 @@ def small_consequents(rules: int, out_dim: int, inputs: int, order: int) -> Tens
     return 0.01 * torch.randn(rules, out_dim, 1 + order * inputs)
 
 
-def _at(polynomials: Tensor, x: Tensor) -> Tensor:
+def evaluated(polynomials: Tensor, x: Tensor) -> Tensor:
     """Polynomials [..., terms] at points x [..., inputs]."""
     if polynomials.shape[-1] == 1:
         return polynomials.squeeze(-1)
@@ -22,9 +22,9 @@ def _at(polynomials: Tensor, x: Tensor) -> Tensor:
 def blend(firing: Tensor, consequents: Tensor, x: Tensor) -> Tensor:
     """sum_r firing_r (b_r + a_r . x), [N, out_dim]. Blending the coefficients first is one matrix product."""
     coefficients = (firing @ consequents.flatten(1)).unflatten(1, consequents.shape[1:])
-    return _at(coefficients, x[:, None])
+    return evaluated(coefficients, x[:, None])
 
 
 def shares(firing: Tensor, consequents: Tensor, x: Tensor) -> Tensor:
     """The terms of `blend` before they are summed, [N, rules, out_dim]."""
-    return firing[:, :, None] * _at(consequents[None], x[:, None, None])
+    return firing[:, :, None] * evaluated(consequents[None], x[:, None, None])

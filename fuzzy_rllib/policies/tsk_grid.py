@@ -10,12 +10,20 @@ from torch import Tensor, nn
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import MAX_RULES, PolicySettings
-from fuzzy_rllib.policies.consequents import blend, shares, small_consequents
+from fuzzy_rllib.policies.consequents import blend, evaluated, shares, small_consequents
 from fuzzy_rllib.policies.rules import RuleBase
 from fuzzy_rllib.policies.scaling import InputScale
 from fuzzy_rllib.policies.sets import SetShape, log_membership, widths_from
 from fuzzy_rllib.policies.tsk import TSK
-from fuzzy_rllib.settings import Count, CountFromZero, Positive
+from fuzzy_rllib.settings import CountFromZero, Positive
+
+
+def _products(memberships: Tensor) -> Tensor:
+    """From [inputs, memberships, N] to the product of every combination, [memberships ** inputs, N]."""
+    *earlier, products = memberships.unbind()
+    for membership in reversed(earlier):
+        products = (membership[:, None] * products).flatten(0, 1)
+    return products
 
 
 class GridTSK(RuleBase):
@@ -41,19 +49,24 @@ class GridTSK(RuleBase):
         self.log_widths = nn.Parameter(log_widths, requires_grad=learn_premises)
         self.consequents = nn.Parameter(consequents)
 
-    def _firing(self, x: Tensor) -> Tensor:
-        memberships = log_membership(self.sets, x[:, :, None], self.centres, widths_from(self.log_widths))
-        *earlier, firing = memberships.softmax(-1).unbind(1)
-        for membership in reversed(earlier):
-            firing = (membership[:, :, None] * firing[:, None, :]).flatten(1)
-        return firing
+    def _memberships(self, x: Tensor) -> Tensor:
+        """Normalised within each input, [obs_dim, memberships, N]. The long axis is last, to vectorise."""
+        centres, widths = self.centres[:, :, None], widths_from(self.log_widths)[:, :, None]
+        return log_membership(self.sets, x.T[:, None], centres, widths).softmax(1)
 
     def forward(self, obs: Tensor) -> Tensor:
         x = self.scale(obs)
-        return blend(self._firing(x), self.consequents, x)
+        memberships = self._memberships(x)
+        if len(memberships) == 1:
+            return blend(memberships[0].T, self.consequents, x)
+        # Blending over the first input last never builds every rule's firing: two to four times faster.
+        by_first = self.consequents.flatten(1).unflatten(0, (memberships.shape[1], -1)).mT
+        blended = (by_first.flatten(0, 1) @ _products(memberships[1:])).unflatten(0, by_first.shape[:2])
+        coefficients = (blended * memberships[0, :, None]).sum(0).T  # [N, out_dim * terms]
+        return evaluated(coefficients.unflatten(1, self.consequents.shape[1:]), x[:, None])
 
     def firing(self, obs: Tensor) -> Tensor:
-        return self._firing(self.scale(obs))
+        return _products(self._memberships(self.scale(obs))).T
 
     def contributions(self, obs: Tensor) -> Tensor:
         return shares(self.firing(obs), self.consequents, self.scale(obs))
@@ -71,7 +84,7 @@ class GridTSKSettings(PolicySettings):
     """Evenly spaced fuzzy sets across each input's range, and a rule for every combination of them."""
 
     name: Literal["tsk_grid"] = "tsk_grid"
-    memberships: Count = Field(3, ge=2)
+    memberships: int = Field(3, ge=2)
     """Fuzzy sets per input. There are `memberships` ^ inputs rules."""
     order: CountFromZero = Field(0, le=1)
     """0: each rule outputs constants. 1: each rule outputs linear functions of the inputs."""
