@@ -35,6 +35,8 @@ def print_ending(summary: dict[str, Any], sweep: str, overrides: list[str], stor
     """The comparison, then the commands that lead on from it."""
     name, problems = summary["name"], summary["problems"]
     print_comparison(store.read(name))
+    if summary["model"]:
+        print(printable(f"It is registered as {summary['model']}"))
     commands = {
         "the report, with curves and rules": _command("report", name, "--out", "report.html", *store.flags),
         "every run, in MLflow": shlex.join(["fuzzy-rllib", "ui", *store.flags]),

@@ -1,12 +1,14 @@
 """A private Ray that listens on loopback, contacts nothing else, and leaves nothing behind."""
 
+import logging
 import os
 import secrets
 import site
 import subprocess
 import sys
 import tempfile
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 # A Unix socket's path holds 103 bytes on macOS and 107 on Linux. Ray and the scratch folder add up to 80.
@@ -68,12 +70,21 @@ class LocalRay:
         return RayStoppedError("\n".join([headline, *last_lines]))
 
 
-def loopback_in_this_process() -> AbstractContextManager[object]:
-    """For RLlib without a running Ray. An Algorithm finds its own address by aiming a socket at 8.8.8.8."""
+@contextmanager
+def rllib_in_this_process() -> Iterator[None]:
+    """For Algorithms without a running Ray: keeps them on loopback, and their notices off the screen."""
     from unittest import mock
 
-    # The variable that sets this constant would come too late if the caller has imported Ray.
-    return mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+    import ray.rllib
+
+    with ExitStack() as patches:
+        # An Algorithm finds its own address by aiming a socket at 8.8.8.8. The variable that prevents this
+        # would come too late if the caller has imported Ray.
+        patches.enter_context(mock.patch.object(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False))
+        for name in ("ray", "ray.rllib"):
+            for handler in logging.getLogger(name).handlers:
+                patches.enter_context(mock.patch.object(handler, "level", logging.ERROR))
+        yield
 
 
 def quiet_environment(scratch: Path) -> dict[str, str]:

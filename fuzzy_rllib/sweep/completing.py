@@ -1,11 +1,12 @@
-"""The steps of `run`, in order: plan, search, train, publish."""
+"""The steps of `run`, in order: plan, search, train, publish, register."""
 
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuzzy_rllib.answers.comparing import findings
+from fuzzy_rllib.deploy.registering import register_winner
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.records import Plan, PlannedRun
 from fuzzy_rllib.report.publishing import publish
@@ -19,51 +20,26 @@ from fuzzy_rllib.sweep.searching import with_stored_winners
 from fuzzy_rllib.sweep.work import UserCode, modules_to_preload
 from fuzzy_rllib.tracking.store import Store
 
-if TYPE_CHECKING:
-    from fuzzy_rllib.tracking.reading import StoredSweep
-
 
 def complete(
     sweep: str | Path, overrides: Sequence[str], store: Store, pool: Pool, quiet: bool
 ) -> dict[str, Any]:
     plan = make_plan(sweep, overrides)
     code = UserCode.of(plan, locate(sweep).parent)
-    if ready_searches(plan) and (stored := store.find(plan.name)):
+    if ready_searches(plan) and (earlier := store.find(plan.name)):
         # Before the plan is stored, or the winners' runs would be tagged as superseded.
-        plan = with_stored_winners(plan, code.folder, stored.search_trials)
+        plan = with_stored_winners(plan, code.folder, earlier.search_trials)
     with Progress(plan.select, quiet) as progress:
-        for warning in plan.warnings:
-            progress.say(f"Warning: {warning}", "yellow")
-        if not store.exists():  # all is missing, and Ray can start while the store is created
-            _start(pool, plan, untrained)
-        with store.writing(plan) as writer:
-            try:
-                missing = _start(pool, plan, writer.need)
-                progress.open(plan, missing, pool.workers)
-                schedule = Schedule(plan, code, writer, progress)
-                schedule.dispatch(pool)
-                if pool.busy:
-                    import_module("fuzzy_rllib.report.page")  # matplotlib loads now, not when all cores wait
-                schedule.finish(pool)
-            finally:
-                pool.stop()
+        progress.warn(plan.warnings)
+        _train(plan, code, store, pool, progress)
         publish(store, plan.name)
-    return _summary(store.read(plan.name), progress)
-
-
-def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
-    """Start as many workers as what is missing can use, and return that. Nothing missing starts no Ray."""
-    if missing := missing_cohorts(plan, need):
-        searches = [each.search for each in plan.variants if each.search and not each.search.winner]
-        jobs = len(spread(missing, pool.cpus)) + sum(search.batch - 1 for search in searches)
-        pool.start(jobs, modules_to_preload(plan))
-    return missing
-
-
-def _summary(sweep: "StoredSweep", progress: Progress) -> dict[str, Any]:
-    runs = sweep.runs()
+        stored = store.read(plan.name)
+        registration = register_winner(stored)
+        late_warnings = [registration.warning] if registration.warning else []
+        progress.warn(late_warnings)
+    runs = stored.runs()
     return {
-        "name": sweep.name,
+        "name": plan.name,
         "runs": len(runs),
         "trained": progress.trained,
         "evaluated": progress.evaluated,
@@ -73,6 +49,32 @@ def _summary(sweep: "StoredSweep", progress: Progress) -> dict[str, Any]:
             for run in runs
             if run.status != "finished"
         ],
-        "comparisons": [finding.row() for finding in findings(sweep)],
-        "warnings": sweep.plan.warnings,
+        "comparisons": [finding.row() for finding in findings(stored)],
+        "model": registration.address,
+        "warnings": stored.plan.warnings + late_warnings,
     }
+
+
+def _train(plan: Plan, code: UserCode, store: Store, pool: Pool, progress: Progress) -> None:
+    if not store.exists():  # all is missing, and Ray can start while the store is created
+        _start(pool, plan, untrained)
+    with store.writing(plan) as writer:
+        try:
+            missing = _start(pool, plan, writer.need)
+            progress.open(plan, missing, pool.workers)
+            schedule = Schedule(plan, code, writer, progress)
+            schedule.dispatch(pool)
+            if pool.busy:
+                import_module("fuzzy_rllib.report.page")  # matplotlib loads now, not when all cores wait
+            schedule.finish(pool)
+        finally:
+            pool.stop()  # while the writer catches up
+
+
+def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:
+    """Start as many workers as what is missing can use, and return that. Nothing missing starts no Ray."""
+    if missing := missing_cohorts(plan, need):
+        searches = [each.search for each in plan.variants if each.search and not each.search.winner]
+        jobs = len(spread(missing, pool.cpus)) + sum(search.batch - 1 for search in searches)
+        pool.start(jobs, modules_to_preload(plan))
+    return missing

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzy_rllib.errors import InputError
-from fuzzy_rllib.execution.local_ray import loopback_in_this_process
+from fuzzy_rllib.execution.local_ray import rllib_in_this_process
 from fuzzy_rllib.records import CurvePoint, RunOutcome, Variant
 from fuzzy_rllib.sweep.planning import make_plan
 from fuzzy_rllib.sweep.problems import listed, unknown
@@ -36,7 +36,7 @@ def debug(
         chain.insert(0, variants[teacher])
 
     teachers: dict[int, bytes] = {}
-    with importable(locate(sweep).parent, [stage.settings for stage in chain]), loopback_in_this_process():
+    with importable(locate(sweep).parent, [stage.settings for stage in chain]), rllib_in_this_process():
         for stage in chain:
             outcome = _train(stage, seed, teachers)
             if outcome.training is None:

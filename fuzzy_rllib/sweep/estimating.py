@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fuzzy_rllib.errors import InputError
-from fuzzy_rllib.execution.local_ray import loopback_in_this_process
+from fuzzy_rllib.execution.local_ray import rllib_in_this_process
 from fuzzy_rllib.records import Plan, PlannedRun, Variant
 from fuzzy_rllib.search.tuning import trial_settings
 from fuzzy_rllib.sweep.cohorts import Need, missing_cohorts, spread
@@ -55,7 +55,7 @@ def estimate(
     """`seconds` and `core_seconds` are ranges, as `_Load.seconds` gives them. Start-up is not counted."""
     paces: dict[tuple[Any, ...], Pace] = {}
     cohorts: list[tuple[float, float]] = []
-    with importable(folder, [variant.settings for variant in plan.variants]), loopback_in_this_process():
+    with importable(folder, [variant.settings for variant in plan.variants]), rllib_in_this_process():
         for load in _loads(plan, need, trials_done, cpus):
             if (shape := load.shape()) not in paces:
                 paces[shape] = _probe(load)

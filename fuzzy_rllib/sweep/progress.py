@@ -70,6 +70,10 @@ class Progress:
         minutes, seconds = divmod(round(self._last_line - self._started), 60)
         self._console.print(f"{minutes:3}:{seconds:02}  {printable(line)}", style=style, soft_wrap=True)
 
+    def warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self.say(f"Warning: {warning}", "yellow")
+
     def open(self, plan: Plan, missing: list[Cohort], workers: int) -> None:
         """Say what there is to do, and begin the bar for all of it."""
         for cohort in missing:
