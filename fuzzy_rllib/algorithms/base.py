@@ -1,11 +1,11 @@
 """What a plan knows of an algorithm. Importing this loads no Ray."""
 
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
-from fuzzy_rllib.settings import Settings
+from fuzzy_rllib.settings import Positive, Settings
 
 
 class AlgorithmSettings(Settings):
@@ -25,6 +25,10 @@ class AlgorithmSettings(Settings):
         """The variant whose checkpoint of the same seed this algorithm starts from."""
         return None
 
+    def for_policy(self, policy: PolicySettings) -> Self:
+        """These settings, with the defaults that depend on the policy filled in."""
+        return self
+
     def check_teacher(self, task: Task, policy: PolicySettings, teacher: PolicySettings) -> None:
         """Raise `InputError` if that policy cannot learn from this kind of teacher."""
 
@@ -43,6 +47,12 @@ class AlgorithmSettings(Settings):
 
 class GradientSettings(AlgorithmSettings):
     """An algorithm that trains by gradient descent."""
+
+    lr: Positive | None = None
+    """Adam's learning rate for the policy. By default 0.01 for `tsk`, 0.03 for `tsk_grid`, else 0.001."""
+
+    def for_policy(self, policy: PolicySettings) -> Self:
+        return self.model_copy(update={"lr": self.lr or policy.default_lr})
 
     def check(self, task: Task, policy: PolicySettings) -> None:
         if not policy.learned:

@@ -4,6 +4,7 @@ The runner and the learner share one `CohortModule`, so no weights are ever sync
 columns [seeds, samples, ...], so no connector or episode object is built.
 """
 
+import logging
 import math
 from typing import Any, ClassVar
 
@@ -22,6 +23,10 @@ from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule, spaces_of
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.rollouts import CohortEnvs
 from fuzzy_rllib.cohort.stack import Stack
+
+# Every build warns that the default API stack is in use, and that RLlib calls a deprecated part of itself.
+for _noisy in ("ray.rllib.algorithms.algorithm_config", "ray._common.deprecation"):
+    logging.getLogger(_noisy).setLevel(logging.ERROR)
 
 
 class CohortRunner(EnvRunner):

@@ -83,7 +83,7 @@ def _untrained(cohort: CohortSpec, seed: int) -> Checkpoint:
 
 
 class _Validator:
-    """Scores each seed's current policy on the validation scenarios, and remembers its latest and its best."""
+    """Scores each seed's policy on the validation scenarios, and remembers its latest and its best."""
 
     def __init__(self, algorithm: "CohortAlgorithm", evaluation: EvaluationSettings) -> None:
         self._algorithm, self._evaluation = algorithm, evaluation

@@ -45,7 +45,7 @@ class Stage:
     def play(
         self, scenarios: Sequence[Sequence[int]], trajectories: bool = False, idle: Collection[int] = ()
     ) -> list[Episodes | Exception]:
-        """Each policy's episodes from its reset seeds, or what its environment raised. `idle` ones play none."""
+        """Each player's episodes from its reset seeds, or what its environment raised; none if `idle`."""
         played = [Episodes({name: [] for name in self._task.metrics}) for _ in scenarios]
         for start in range(0, len(scenarios[0]), self._wave):
             resets = {

@@ -44,10 +44,20 @@ def _softmax_backward(gradient: Tensor, output: Tensor, dim: int, input_dtype: t
     return output * (gradient - (gradient * output).sum(dim, keepdim=True))
 
 
+def _sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + (-x).exp())
+
+
+def _softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    return x.relu() + (-(beta * x).abs()).exp().log1p() / beta
+
+
 REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     aten.bmm.default: _bmm,
     aten._softmax.default: _softmax,
     aten._softmax_backward_data.default: _softmax_backward,
-    # The fused kernel rounds differently in the tail of its vectorised loop; `exp` does not.
-    aten.sigmoid.default: lambda x: 1 / (1 + (-x).exp()),
+    # These fused kernels round differently in the tail of their vectorised loops; `exp` does not.
+    aten.sigmoid.default: _sigmoid,
+    aten.softplus.default: _softplus,
+    aten.softplus_backward.default: lambda gradient, x, beta, threshold: gradient * _sigmoid(beta * x),
 }

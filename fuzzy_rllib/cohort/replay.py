@@ -10,7 +10,7 @@ from fuzzy_rllib.cohort.streams import uniforms
 
 
 class Replay:
-    """Holds named columns of shape [seeds, capacity, ...]. Each seed samples its own rows by its own stream."""
+    """Named columns [seeds, capacity, ...]. Each seed samples its own rows by its own stream."""
 
     def __init__(self, seeds: Sequence[int], capacity: int, batch_size: int) -> None:
         self._capacity = capacity

@@ -42,6 +42,20 @@ class _Caller(nn.Module):
     def __init__(self, member: nn.Module) -> None:
         super().__init__()
         self.member = member
+        names = {id(tensor): name for name, tensor in _tensors(member).items()}
+        # Not left to `tie_weights`, which fails to restore a submodule that goes by two names.
+        self._places = {
+            place: names[id(tensor)]
+            for prefix, module in member.named_modules(prefix="member")
+            for own in (module.named_parameters, module.named_buffers)
+            for place, tensor in own(prefix, recurse=False, remove_duplicate=False)
+        }
+
+    def with_tensors(
+        self, tensors: dict[str, Tensor], function: Callable[..., Any], *arguments: Tensor
+    ) -> Any:
+        placed = {place: tensors[name] for place, name in self._places.items()}
+        return functional_call(self, placed, (function, *arguments), tie_weights=False)
 
     def forward(self, function: Callable[..., Any], *arguments: Tensor) -> Any:
         return function(self.member, *arguments)
@@ -107,7 +121,9 @@ class Stack(nn.Module):
 
     def map(self, function: Callable[..., Any]) -> Traced:
         """`function` for all seeds at once: its arguments and results gain a leading axis of seeds."""
-        return self._traced(lambda tensors, *arguments: self._call(tensors, function, *arguments))
+        return self._traced(
+            lambda tensors, *arguments: self._callers[0].with_tensors(tensors, function, *arguments)
+        )
 
     def gradient(self, loss: Callable[..., tuple[Tensor, Tensor]], max_norm: float) -> Callable[..., Tensor]:
         """A function that sets each block's `grad`, and returns the statistics that `loss` gives beside it.
@@ -117,7 +133,7 @@ class Stack(nn.Module):
 
         def of_one_seed(tensors: dict[str, Tensor], *arguments: Tensor) -> tuple[Tensor, ...]:
             def of_parameters(parameters: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-                return self._call(tensors | parameters, loss, *arguments)
+                return self._callers[0].with_tensors(tensors | parameters, loss, *arguments)
 
             parameters = {name: tensors[name] for name in self._gradients}
             gradients, statistics = grad(of_parameters, has_aux=True)(parameters)
@@ -134,10 +150,6 @@ class Stack(nn.Module):
             return statistics
 
         return backward
-
-    def _call(self, tensors: dict[str, Tensor], function: Callable[..., Any], *arguments: Tensor) -> Any:
-        named = {f"member.{name}": tensor for name, tensor in tensors.items()}
-        return functional_call(self._callers[0], named, (function, *arguments))
 
     def _traced(self, of_one_seed: Callable[..., Any]) -> Traced:
         names = list(self.tensors)

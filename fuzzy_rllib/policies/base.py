@@ -19,6 +19,8 @@ class PolicySettings(Settings):
 
     learned: ClassVar[bool] = True
     """False for a fixed controller."""
+    default_lr: ClassVar[float] = 1e-3
+    """Adam moves each parameter by about this much per update, so the fewer they are, the more it must be."""
 
     @abstractmethod
     def build(self, task: Task) -> nn.Module:

@@ -72,6 +72,8 @@ class TSKSettings(PolicySettings):
     sets: SetShape = "gaussian"
     """The shape of the fuzzy sets."""
 
+    default_lr = 0.01
+
     def rule_count(self, task: Task) -> int:
         return self.rules
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import torch
 from pydantic import ConfigDict
 from torch import Tensor, nn
-from torch.func import functional_call, stack_module_state, vmap
 
+from fuzzy_rllib.cohort.stack import Stack
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
@@ -26,7 +26,7 @@ class UserPolicy(nn.Module):
 
 
 class UserPolicySettings(PolicySettings):
-    """Your own `nn.Module`, from raw observations [N, obs_dim] to [N, out_dim]. Other keys are passed to it."""
+    """Your own `nn.Module`, from raw observations [N, obs_dim] to [N, out_dim]; it gets the other keys."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -50,13 +50,11 @@ class UserPolicySettings(PolicySettings):
             )
 
         with self._refusing("cannot run under torch.vmap, which trains the seeds together"):
-            stacked = vmap(lambda state, x: functional_call(policy, state, x), in_dims=(0, None))
-            state = stack_module_state(list(policies))
-            together, alone = stacked(state, obs), stacked(state, obs[:2])
-        if not torch.allclose(together[:, :2], alone, rtol=1e-3, atol=1e-5, equal_nan=True):
+            Stack(policies).map(UserPolicy.forward)(torch.stack([obs, obs]))
+        if not torch.allclose(policy(obs)[:2], policy(obs[:2]), rtol=1e-3, atol=1e-5, equal_nan=True):
             raise InputError(
-                f"policy {self.name} gives an observation an output that depends on the rest of its batch or on "
-                "earlier calls, as BatchNorm does, so it could not be deployed; use LayerNorm"
+                f"policy {self.name} gives an observation an output that depends on the rest of its batch "
+                "or on earlier calls, as BatchNorm does, so it could not be deployed; use LayerNorm"
             )
 
     @contextmanager

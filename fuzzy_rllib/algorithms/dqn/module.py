@@ -3,11 +3,11 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import QNetAPI, TargetNetworkAPI
-from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor, nn
 
 from fuzzy_rllib.algorithms.modules import PolicyModule
@@ -37,7 +37,9 @@ class DQNModule(PolicyModule, QNetAPI, TargetNetworkAPI):
 
     def _forward_exploration(self, batch: dict[str, Tensor], t: int = 0, **kwargs: Any) -> dict[str, Tensor]:
         # RLlib's own rule never draws an action whose value is exactly 0.
-        epsilon = Scheduler(self.model_config["epsilon"], framework=None).update(t)
+        epsilon = self.model_config["epsilon"]  # a number, or points (step, value)
+        if isinstance(epsilon, list):
+            epsilon = np.interp(t, *zip(*epsilon, strict=True))
         greedy = self._forward_inference(batch)[Columns.ACTIONS]
         random = torch.randint_like(greedy, self.task.out_dim)
         return {Columns.ACTIONS: torch.where(torch.rand(len(greedy)) < epsilon, random, greedy)}

@@ -41,7 +41,7 @@ class QLearningSettings(PenaltySettings, GradientSettings):
     epsilon_fraction: Fraction = 0.5
     """The share of `env_steps` over which epsilon falls in a straight line."""
     double: bool = True
-    """Whether the policy picks the next action for the target network to value. If not, that network picks."""
+    """Whether the policy picks the next action that the target network values, or that network itself."""
     loss: Literal["huber", "mse"] = "huber"
     """How temporal-difference errors are weighed."""
     max_grad_norm: Positive = 10.0

@@ -63,7 +63,8 @@ class PPOSettings(GradientSettings):
             )
         if self.minibatch_size > self.rollout_steps:
             raise ValueError(
-                f"minibatch_size ({self.minibatch_size}) should be at most rollout_steps ({self.rollout_steps})"
+                f"minibatch_size ({self.minibatch_size}) should be at most "
+                f"rollout_steps ({self.rollout_steps})"
             )
         return self
 
