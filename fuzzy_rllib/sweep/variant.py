@@ -22,8 +22,8 @@ class VariantSettings(Settings):
     """All that a cohort needs besides its seeds. `model_validate` reads a planned variant's `settings`."""
 
     env: EnvSettings
-    algorithm: SerializeAsAny[AlgorithmSettings]
     policy: SerializeAsAny[PolicySettings]
+    algorithm: SerializeAsAny[AlgorithmSettings]
     evaluation: EvaluationSettings = EvaluationSettings()
 
     @field_validator("algorithm", "policy", mode="before")
@@ -33,6 +33,11 @@ class VariantSettings(Settings):
             return section
         name = str(info.field_name)
         return section_class({name: section}, name).model_validate(section)
+
+    @field_validator("algorithm")
+    @classmethod
+    def _with_the_policys_defaults(cls, algorithm: AlgorithmSettings, info: ValidationInfo) -> Any:
+        return algorithm.for_policy(info.data["policy"]) if "policy" in info.data else algorithm
 
 
 def section_class(layer: Layer, section: str, fallback: str = "") -> type[Settings]:
