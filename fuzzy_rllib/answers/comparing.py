@@ -1,7 +1,7 @@
 """Paired comparisons over seeds, corrected within each family."""
 
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
@@ -48,12 +48,12 @@ class Pairing:
     variant: Standing
     baseline: Standing
 
-    @property
+    @cached_property
     def planned_seeds(self) -> list[int]:
         theirs = {run.seed for run in self.baseline.variant.runs}
         return [run.seed for run in self.variant.variant.runs if run.seed in theirs]
 
-    @property
+    @cached_property
     def seeds(self) -> list[int]:
         """Those on which both have a finite score."""
         return [
@@ -72,7 +72,7 @@ class Pairing:
         seeds = set(self.planned_seeds)
         return sum(seed in seeds for seed in (*self.variant.diverged, *self.baseline.diverged))
 
-    @property
+    @cached_property
     def differences(self) -> Floats:
         """Variant minus baseline, per seed."""
         return np.array([self.variant.scores[seed] - self.baseline.scores[seed] for seed in self.seeds])

@@ -1,6 +1,5 @@
 """A sweep's whole answer, as the sentences and tables that the terminal, the report and MLflow all show."""
 
-import json
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fuzzy_rllib.analysis.statistics import interquartile_mean, mean_interval
 from fuzzy_rllib.answers import wording
 from fuzzy_rllib.answers.comparing import Finding, Pairing, findings
-from fuzzy_rllib.answers.results import Standing, headline_metrics, sign_of, standing, standings
+from fuzzy_rllib.answers.results import Standing, headline_metrics, standing, standings
 from fuzzy_rllib.answers.sufficiency import MarginTest, Smallest, arrivals, margin_tests, smallest_rule_bases
 from fuzzy_rllib.answers.tables import PValue, table_of
 from fuzzy_rllib.answers.winner import NoWinner, Winner, pick_winner
@@ -18,6 +17,9 @@ from fuzzy_rllib.records import Family, Table
 
 if TYPE_CHECKING:
     from fuzzy_rllib.tracking.reading import StoredSweep
+
+_MOST_LISTED_SEEDS = 12
+_MOST_SENTENCES = 8
 
 
 class Overview:
@@ -33,7 +35,7 @@ class Overview:
         try:
             self.winner = pick_winner(sweep)
         except NoWinner as error:
-            self.headline, self.reason = "No winner.", str(error).removeprefix("There is no winner: ")
+            self.headline, self.reason = "No winner.", str(error)
         else:
             self.headline, self.reason = _headline(sweep, self.winner), self.winner.reason
 
@@ -73,7 +75,7 @@ class FamilyOverview:
     @property
     def is_large(self) -> bool:
         """Too many comparisons to read a sentence on each."""
-        return len(self.findings) > 8
+        return len(self.findings) > _MOST_SENTENCES
 
     def count_sentence(self) -> str:
         counts = Counter(map(wording.outcome, self.findings))
@@ -81,24 +83,21 @@ class FamilyOverview:
         return f"Of the {len(self.findings)} comparisons in {self.family.name}: {outcomes}."
 
     def sentences(self) -> list[str]:
-        """The verdict on each comparison; in a large family, a count, and those that a table would misstate."""
+        """The verdict on each comparison; in a large family, a count and those that a table misstates."""
         worded = [each for each in self.findings if not self.is_large or wording.needs_words(each)]
         count = [self.count_sentence()] if self.is_large else []
         return [*count, *map(wording.verdict, worded), *(answer.sentence() for answer in self.smallest)]
 
     def comparison_table(self, detailed: bool = True) -> Table:
-        return table_of(
-            _names(finding.pairing)
-            | {"difference": finding.difference, "seeds better/worse/tied": _tally(finding.pairing)}
-            | ({"diverged": finding.pairing.diverged} if detailed or self._any_diverged else {})
-            | (
-                {"P(improvement)": _improvement(finding.pairing), "p": PValue.of(finding.p)}
-                if detailed
-                else {}
-            )
-            | {"Holm p": PValue.of(finding.p_holm), "verdict": wording.outcome(finding)}
-            for finding in self.findings
-        )
+        rows = []
+        for finding in self.findings:
+            pairing = finding.pairing
+            row = _names(pairing) | {"verdict": wording.outcome(finding), "Holm p": PValue.of(finding.p_holm)}
+            row |= {"p": PValue.of(finding.p)} if detailed else {}
+            row |= {"difference": finding.difference, "better/worse/tied": _tally(pairing)}
+            row |= {"diverged": pairing.diverged} if self._any_diverged else {}
+            rows.append(row | ({"P(improvement)": _improvement(pairing)} if detailed else {}))
+        return table_of(rows)
 
     def further_tables(self) -> list[tuple[str, str, Table]]:
         """The name, title and table of what the family's `margin` and `threshold` ask for."""
@@ -107,10 +106,10 @@ class FamilyOverview:
             within = f"within {wording.number(margin)}"
             tests = margin_tests([finding.pairing for finding in self.findings], margin)
             tables.append(("no-worse", f"No worse than the baseline, {within}", _margin_table(tests)))
-            if tests := [test for answer in self.smallest for test in answer.tests]:
-                tables.append(
-                    ("smallest", f"Smaller rule bases against the best, {within}", _margin_table(tests))
-                )
+            smaller = [test for answer in self.smallest for test in answer.tests]
+            if smaller and _pairs(smaller) != _pairs(tests):
+                table = _margin_table(smaller)
+                tables.append(("smallest", f"Smaller rule bases against the best, {within}", table))
         if reached := arrivals(self.sweep, self.family):
             title = f"Time to a validation {self.family.comparisons[0].metric} of {wording.number(threshold)}"
             rows = (
@@ -132,55 +131,37 @@ class FamilyOverview:
         return any(finding.pairing.diverged for finding in self.findings)
 
 
+def score_title(arms: list[Standing]) -> str:
+    metric = arms[0].metric
+    return f"Test {metric} ({'higher' if arms[0].variant.metrics[metric] == 'max' else 'lower'} is better)"
+
+
 def score_table(arms: list[Standing], detailed: bool = True) -> Table:
+    """In brief, a few seeds are listed one by one, since a mean hides a collapse."""
+    list_seeds = not detailed and all(len(arm.scores) <= _MOST_LISTED_SEEDS for arm in arms)
     rows = []
     for arm in arms:
-        scores = list(arm.scores.values())
-        row = {"variant": arm.variant.name, "condition": arm.condition, "rules": arm.rules}
-        row |= {"parameters": arm.parameters, "seeds": arm.seeds_in_words, "mean": arm.mean}
-        if detailed:
-            row |= {"IQM": interquartile_mean(scores) if scores else None}
-        rows.append(row | {"lowest": min(scores, default=None), "highest": max(scores, default=None)})
+        scores = sorted(arm.scores.values())
+        row: dict[str, Any] = {"variant": arm.variant.name, "condition": arm.condition, "rules": arm.rules}
+        row |= {"parameters": arm.parameters} if detailed else {}
+        row |= {"seeds": arm.seeds_in_words, "mean": arm.mean}
+        row |= {"IQM": interquartile_mean(scores) if scores else None} if detailed else {}
+        if list_seeds:
+            row["each seed, ascending"] = " ".join(wording.number(score, digits=3) for score in scores)
+        else:
+            row |= {"lowest": min(scores, default=None), "highest": max(scores, default=None)}
+        rows.append(row)
     return table_of(rows)
-
-
-def search_table(sweep: "StoredSweep") -> Table:
-    """Each search's winner, and how much of its tuning score was luck. Empty without a search."""
-    rows = []
-    for variant in sweep.plan.variants:
-        if search := variant.search:
-            counts = Counter(trial.status for trial in sweep.search_trials(search))
-            arm = standing(sweep, variant.name, search.condition, search.metric)
-            tuned = search.winner.score if search.winner else None
-            drop = None
-            if tuned is not None and arm.mean and not arm.absent:
-                drop = sign_of(search.direction) * (tuned - arm.mean.value)
-            rows.append(
-                {
-                    "variant": variant.name,
-                    "trials": ", ".join(f"{count} {status}" for status, count in sorted(counts.items()))
-                    or "none",
-                    "tuning score": tuned,
-                    "test score": arm.mean,
-                    "drop": drop,
-                    "winner": _as_settings(search.winner.values) if search.winner else None,
-                }
-            )
-    return table_of(rows)
-
-
-def _as_settings(values: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items())
 
 
 def _headline(sweep: "StoredSweep", winner: Winner) -> str:
     select, run = sweep.plan.select, winner.run
     arm = standing(sweep, run.variant, select.condition, select.metric)
     rules = "" if run.rules is None else f" ({wording.counted(run.rules, 'rule')})"
+    subject, score = wording.measure(arm.metric, arm.condition), run.score(arm.condition, arm.metric)
     return (
-        f"Winner: {run.variant}, seed {run.seed}{rules}, with a test {wording.measure(arm.metric, arm.condition)}"
-        f" of {wording.number(run.score(arm.condition, arm.metric))}. The variant's mean is"
-        f" {wording.estimate(arm.mean)}; seeds: {arm.seeds_in_words}."
+        f"Winner: {run.variant}, seed {run.seed}{rules}. Its test {subject} is {wording.number(score)};"
+        f" the variant's mean over {arm.seeds_in_a_sentence} is {wording.estimate(arm.mean)}."
     )
 
 
@@ -200,6 +181,10 @@ def _margin_table(tests: list[MarginTest]) -> Table:
         }
         for test in tests
     )
+
+
+def _pairs(tests: list[MarginTest]) -> set[tuple[str, ...]]:
+    return {tuple(_names(test.pairing).values()) for test in tests}
 
 
 def _names(pairing: Pairing) -> dict[str, Any]:

@@ -63,10 +63,22 @@ class Standing:
     @property
     def seeds_in_words(self) -> str:
         """Such as `10`, or `8 of 10 (2 failed, 1 diverged)`."""
+        return self._count + self.gaps
+
+    @property
+    def seeds_in_a_sentence(self) -> str:
+        return f"{self._count} seed{'' if len(self.variant.runs) == 1 else 's'}{self.gaps}"
+
+    @property
+    def gaps(self) -> str:
+        """Such as ` (2 failed, 1 diverged)`; empty if every seed finished."""
         notes = [f"{count} {cause}" for cause, count in self.absent.items()]
         notes += [f"{len(self.diverged)} diverged"] if self.diverged else []
-        count = f"{len(self.scores)} of {len(self.variant.runs)}" if self.absent else str(len(self.scores))
-        return f"{count} ({', '.join(notes)})" if notes else count
+        return f" ({', '.join(notes)})" if notes else ""
+
+    @property
+    def _count(self) -> str:
+        return f"{len(self.scores)} of {len(self.variant.runs)}" if self.absent else str(len(self.scores))
 
 
 def standing(sweep: "StoredSweep", variant_name: str, condition: str, metric: str) -> Standing:

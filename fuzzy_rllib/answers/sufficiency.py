@@ -35,7 +35,7 @@ def margin_tests(pairings: list[Pairing], margin: float) -> list[MarginTest]:
 
 @dataclass(frozen=True)
 class Smallest:
-    """The rule bases of a family against its best member. Validation picks that, so its test score is fair."""
+    """The rule bases of a family against its best member. Validation picks it, so its test score is fair."""
 
     best: Standing
     margin: float

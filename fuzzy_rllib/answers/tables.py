@@ -1,6 +1,7 @@
 """Tables as text for a terminal, as CSV and as LaTeX. In each of them a name stays text."""
 
 import csv
+import html
 import io
 import math
 import re
@@ -69,8 +70,9 @@ def printable(text: str) -> str:
 
 
 def markdown_text(text: str) -> str:
-    """Text that Markdown shows as it is."""
-    return re.sub(r"[\\`*_\[\]<>&|~#$!]", r"\\\g<0>", printable(text))
+    """Text that Markdown shows as it is. MLflow's dialect has no backslash escape for `<`, `&` or `$`."""
+    escaped = re.sub(r"[\\`*_\[\]|~#!]", r"\\\g<0>", printable(text))
+    return html.escape(escaped, quote=False).replace("$", "&#36;")
 
 
 def is_numeric(cells: list[Any]) -> bool:

@@ -104,7 +104,7 @@ def _best_variant(sweep: "StoredSweep") -> tuple[Contender, str]:
     if best.missing:
         reason += f" It lacks a finite score on {counted(best.missing, 'seed')}, and no rival is complete."
     elif passed_over := [each.variant.name for each in contenders if each.missing]:
-        reason += f" Passed over for seeds without a finite score: {', '.join(passed_over)}."
+        reason += f" Passed over, since a seed has no finite score: {_some(passed_over)}."
     return best, reason
 
 
@@ -120,9 +120,13 @@ def _named_variant(sweep: "StoredSweep", name: str) -> Contender:
 def _no_winner(sweep: "StoredSweep", names: list[str]) -> NoWinner:
     first = sweep.runs(names[0])[0]
     return NoWinner(
-        f"There is no winner: no run of {', '.join(names)} has a finite validation score."
+        f"No run of {_some(names)} has a finite validation score."
         f" The status of seed {first.seed}: {_status(first)}."
     )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def _status(run: "StoredRun") -> str:

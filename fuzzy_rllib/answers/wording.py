@@ -8,11 +8,11 @@ from fuzzy_rllib.analysis.statistics import ALPHA, Estimate
 from fuzzy_rllib.answers.comparing import Finding, Pairing
 
 
-def number(value: float | None) -> str:
-    """Four significant digits, or the whole of a whole part up to a billion."""
+def number(value: float | None, digits: int = 4) -> str:
+    """A few significant digits, or the whole of a whole part up to a billion."""
     if value is None or math.isnan(value):
         return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value + 0.0:.{digits}g}"
 
 
 def p_value(p: float | None) -> str:
@@ -57,12 +57,9 @@ def verdict(finding: Finding) -> str:
     variant, baseline = pairing.variant.variant.name, pairing.baseline.variant.name
     subject = measure(pairing.variant.metric, pairing.variant.condition)
     if not pairing.complete:
-        gaps = [
-            f"{arm.variant.name} has scores for {arm.seeds_in_words} seeds"
-            for arm in (pairing.variant, pairing.baseline)
-            if arm.absent
-        ]
-        return f"{variant} against {baseline} in {subject} is incomplete: {'; '.join(gaps) or 'no seed is shared'}."
+        arms = [arm for arm in (pairing.variant, pairing.baseline) if arm.absent]
+        gaps = "; ".join(f"{arm.variant.name} has scores for {arm.seeds_in_a_sentence}" for arm in arms)
+        return f"{variant} against {baseline} in {subject} is incomplete: {gaps}."
 
     wins, losses, ties = tally(pairing)
     evidence = f"{wins} better, {losses} worse, {ties} tied; Holm p = {p_value(finding.p_holm)}"
@@ -85,10 +82,9 @@ def needs_words(finding: Finding) -> bool:
 
 
 def _too_few_seeds(finding: Finding) -> str | None:
-    count = len(finding.pairing.seeds)
-    if finding.significant or count >= finding.family.seeds_needed:
+    if len(finding.pairing.seeds) >= finding.family.seeds_needed or finding.significant:
         return None
-    return f"With {counted(count, 'seed')}, this could not have been significant: it takes {finding.family.seeds_needed}."
+    return f"Significance in this family takes at least {finding.family.seeds_needed} seeds."
 
 
 def _disagreement(finding: Finding) -> str | None:

@@ -1,9 +1,7 @@
 """The commands that read a sweep: `results`, `compare`, `report` and `ui`."""
 
-import shutil
-import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,7 +9,6 @@ from fuzzy_rllib.cli.options import JsonOption, StoreOption, TrackingUriOption, 
 from fuzzy_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from fuzzy_rllib.records import Table
     from fuzzy_rllib.tracking.reading import StoredSweep
 
 app = typer.Typer()
@@ -103,45 +100,23 @@ def ui(
 
 def print_comparison(sweep: "StoredSweep", details: bool = False) -> None:
     """The scores, each family's tests and verdicts, and the winner."""
-    from fuzzy_rllib.answers.overview import Overview, score_table, search_table
+    from fuzzy_rllib.answers.overview import Overview, score_table, score_title
+    from fuzzy_rllib.answers.tuning import search_table
+    from fuzzy_rllib.cli.printing import print_sentences, print_table
 
     overview = Overview(sweep)
-    for metric, arms in overview.standings.items():
-        better = "higher" if arms[0].variant.metrics[metric] == "max" else "lower"
-        _print_table(
-            f"Test {metric} ({better} is better; 95% intervals over seeds)", score_table(arms, details)
-        )
+    for arms in overview.standings.values():
+        print_table(f"{score_title(arms)}, with 95% intervals over seeds", score_table(arms, details))
     for each in overview.families:
-        _print_table(f"{each.family.name} (paired Wilcoxon, Holm-corrected)", each.comparison_table(details))
+        title = f"Family `{each.family.name}`: paired Wilcoxon tests with Holm's correction"
+        print_table(title, each.comparison_table(details))
         for _, title, table in each.further_tables():
-            _print_table(title, table)
-        _print_sentences(each.sentences())
+            print_table(title, table)
+        print_sentences(each.sentences())
     if searches := search_table(sweep):
-        _print_table("Searches, from tuning to test", searches)
-    _print_sentences(overview.footnotes())
-    _print_sentences([*filter(None, [overview.trouble]), overview.headline, overview.reason])
-
-
-def _print_table(title: str, table: "Table") -> None:
-    from fuzzy_rllib.answers.tables import as_text, printable
-
-    typer.secho(f"\n{printable(title)}", bold=True)
-    print(as_text(table))
-
-
-def _print_sentences(sentences: list[str]) -> None:
-    from fuzzy_rllib.answers.tables import printable
-
-    width = min(shutil.get_terminal_size((110, 24)).columns, 110)
-    wrapping: dict[str, Any] = {
-        "subsequent_indent": "  ",
-        "break_long_words": False,
-        "break_on_hyphens": False,
-    }
-    if sentences:
-        print(
-            "", *(textwrap.fill(printable(sentence), width, **wrapping) for sentence in sentences), sep="\n"
-        )
+        print_table("Searches, from tuning to test", searches)
+    print_sentences(overview.footnotes())
+    print_sentences([*filter(None, [overview.trouble]), overview.headline, overview.reason])
 
 
 def _refuse_both(as_json: bool, as_csv: bool) -> None:

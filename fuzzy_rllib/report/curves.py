@@ -30,7 +30,7 @@ def learning_curves(study: Study) -> Iterator[Exhibit]:
         validated = [
             key for metric in headline_metrics(study.sweep) if (key := f"validation/{metric}") in keys
         ]
-        if validated:
+        if validated := validated or [key for key in keys if key.startswith("validation/")]:
             panels: list[tuple[str, Clock]] = [(validated[0], "env_steps"), (validated[0], "updates")]
             caption = (
                 "The mean over seeds, inside its 95% interval. Steps and updates are different costs, so both"

@@ -11,7 +11,7 @@ from fuzzy_rllib.tracking.store import Store
 
 
 def publish(store: Store, name: str) -> None:
-    """Log the comparison and the report to the summary run, unless nothing has changed since the last time."""
+    """Log the comparison and the report to the summary run, unless nothing has changed since."""
     from fuzzy_rllib.tracking.summary import is_answered, log_answer
 
     sweep = store.read(name)

@@ -33,8 +33,7 @@ def seed_figure(study: Study, arms: list[Standing]) -> Figure:
     panels: dict[str, list[_Row]] = {}
     for arm in arms:
         name = arm.variant.name
-        label = f"{name}: {arm.seeds_in_words}" if arm.absent or arm.diverged else name
-        row = _Row(label, arm.scores, arm.diverged, arm.mean, study.colours[name])
+        row = _Row(name + arm.gaps, arm.scores, arm.diverged, arm.mean, study.colours[name])
         panels.setdefault(f"test {wording.measure(arm.metric, arm.condition)}", []).append(row)
     return _rows_figure(panels)[0]
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from fuzzy_rllib.answers.overview import search_table
 from fuzzy_rllib.answers.tables import table_of
+from fuzzy_rllib.answers.tuning import search_table
 from fuzzy_rllib.report import style
 from fuzzy_rllib.report.studies import Exhibit
 from fuzzy_rllib.search.ranking import pareto_front
@@ -27,6 +27,8 @@ def searches(sweep: "StoredSweep") -> Iterator[Exhibit]:
             "The tuning score is the best of many tries, so it flatters. The test score comes from retraining"
             " the winner on the sweep's own seeds. A positive drop means that it did worse there."
         )
+        if "retrained curve" in table:
+            caption += " A search that scores the whole learning curve is set against the retrained curves."
         yield Exhibit("search-drop", "From tuning to test", caption, table=table)
     for variant in sweep.plan.variants:
         if variant.search and (trials := sweep.search_trials(variant.search)):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fuzzy_rllib.answers.overview import FamilyOverview, Overview, score_table
+from fuzzy_rllib.answers.overview import FamilyOverview, Overview, score_table, score_title
 from fuzzy_rllib.answers.results import flatten, result_rows
 from fuzzy_rllib.answers.tables import table_of
 from fuzzy_rllib.report import scores, style
@@ -32,12 +32,9 @@ def _seeds(study: Study, overview: Overview) -> Iterator[Exhibit]:
         " a bootstrap interval."
     )
     for metric, arms in overview.standings.items():
-        better = "higher" if arms[0].variant.metrics[metric] == "max" else "lower"
         figure = scores.seed_figure(study, arms) if any(arm.scores for arm in arms) else None
         note = caption + style.omission_note(len(study.colours))
-        yield Exhibit(
-            f"scores-{metric}", f"Test {metric} ({better} is better)", note, figure, score_table(arms)
-        )
+        yield Exhibit(f"scores-{metric}", score_title(arms), note, figure, score_table(arms))
         caption = ""
     runs = table_of(map(flatten, result_rows(overview.sweep)))
     runs["seed"] = list(map(str, runs["seed"]))
@@ -46,9 +43,10 @@ def _seeds(study: Study, overview: Overview) -> Iterator[Exhibit]:
 
 def _differences(families: list[FamilyOverview]) -> Iterator[Exhibit]:
     caption = (
-        "Variant minus baseline, seed by seed, and the mean with its uncorrected 95% interval. Green is better"
-        " and orange worse, by the paired Wilcoxon test after Holm's correction; grey is not significant."
-        " P(improvement) is the chance that a random seed of the variant beats a random seed of the baseline."
+        "Variant minus baseline, seed by seed, and the mean with its uncorrected 95% interval. Green is"
+        " better and orange worse, by the paired Wilcoxon test after Holm's correction; grey is not"
+        " significant. P(improvement) is the chance that a random seed of the variant beats a random seed of"
+        " the baseline."
     )
     for each in families:
         name = each.family.name

@@ -65,7 +65,7 @@ def drawing() -> Iterator[None]:
 
 
 def panels(count: int, columns: int = 3, height: float = 2.9, **sharing: Any) -> tuple[Figure, list[Axes]]:
-    """A figure as wide as the report, with `count` axes in rows of `height` inches. `sharex=True` etc. pass."""
+    """A figure as wide as the report, with `count` axes in rows of `height` inches. `sharex` etc. pass."""
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure(figsize=(WIDTH, rows * height), layout="constrained")

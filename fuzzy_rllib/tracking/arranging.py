@@ -60,7 +60,7 @@ def withdraw_answer(experiment: Experiment) -> None:
     if layout.ANSWERED_BY not in summary.tags:
         return
     experiment.log(summary, tags={layout.ANSWERED_BY: None, layout.DESCRIPTION: None})
-    experiment.describe("No verdict yet: the sweep is running, or was interrupted.")
+    experiment.tag(layout.DESCRIPTION, "No verdict yet: the sweep is running, or was interrupted.")
     for path in (layout.REPORT, layout.COMPARISON, layout.TABLES, layout.FIGURES):
         experiment.artifacts(summary).delete(path)
     for entry in (*experiment.entries("run").values(), *experiment.entries("variant").values()):

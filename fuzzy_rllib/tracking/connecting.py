@@ -6,21 +6,21 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
-from sqlalchemy.exc import DatabaseError
 
 from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.tracking import database
 
 if TYPE_CHECKING:
     from fuzzy_rllib.tracking.store import Store
 
 
 def connect(store: "Store") -> MlflowClient:
-    if store.database is None:
+    if store.database:
+        database.check(store.database)
+    else:
         _check_server(store)
     try:
         return MlflowClient(store.uri, registry_uri=store.uri)
-    except DatabaseError as error:
-        raise InputError(f"Cannot open {store.database}: {error.orig}.") from error
     except MlflowException as error:  # such as a schema that another release of MLflow wrote
         raise InputError(f"Cannot open {store}: {error.message}") from error
 

@@ -1,4 +1,4 @@
-"""What an embedded store needs and MLflow's client does not offer: atomic creation, moving, dropping metrics."""
+"""What an embedded store needs beyond MLflow's client: atomic creation, moving, dropping metrics."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.tracking import layout
 
 _LOCATION_COLUMNS = {
@@ -28,6 +29,15 @@ def create(database: Path) -> None:
         draft = Path(folder, database.name)
         SqlAlchemyStore(uri_of(draft), (database.parent / layout.ARTIFACTS).as_uri()).engine.dispose()
         draft.replace(database)
+
+
+def check(database: Path) -> None:
+    """MLflow would add its tables to any database that it is pointed at."""
+    try:
+        with _transaction(database) as connection:
+            connection.execute("SELECT run_uuid FROM latest_metrics LIMIT 1")
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"Cannot open {database} as an MLflow database: {error}.") from error
 
 
 def follow_move(database: Path) -> None:

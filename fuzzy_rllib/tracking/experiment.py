@@ -1,8 +1,8 @@
-"""One sweep's MLflow experiment: its runs, fetched once and kept current, and the few calls that change them."""
+"""One sweep's MLflow experiment: its runs, fetched once and kept current, and the calls that change them."""
 
-import getpass
 import hashlib
 import math
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -93,8 +93,8 @@ class Experiment:
     def summary(self) -> Entry:
         return self.entries("summary")["summary"]
 
-    def describe(self, markdown: str) -> None:
-        self._client.set_experiment_tag(self.id, layout.DESCRIPTION, markdown)
+    def tag(self, key: str, text: str) -> None:
+        self._client.set_experiment_tag(self.id, key, text)
 
     def entries(self, kind: layout.Kind) -> dict[str, Entry]:
         """The runs of one kind, by identity."""
@@ -108,7 +108,7 @@ class Experiment:
     def add(
         self, kind: layout.Kind, identity: str, tags: Mapping[str, str], params: Mapping[str, str] = {}
     ) -> Entry:
-        tags = {layout.KIND: kind, layout.IDENTITY: identity, "mlflow.user": getpass.getuser(), **tags}
+        tags = {layout.KIND: kind, layout.IDENTITY: identity, "mlflow.user": os.getenv("USER", ""), **tags}
         entry = self._remember(Entry.of(self._client.create_run(self.id, tags=tags)))
         self.log(entry, params=params)
         return entry
@@ -125,7 +125,7 @@ class Experiment:
         params: Mapping[str, str] = {},
         tags: Mapping[str, str | None] = {},
     ) -> None:
-        """One batch. Values that are not finite and tags that are unchanged are left out; None removes a tag."""
+        """One batch. Non-finite values and unchanged tags are left out; None removes a tag."""
         now = int(time.time() * 1000)
         finite = [
             Metric(key, float(value), now, step) for key, value, step in metrics if math.isfinite(value)

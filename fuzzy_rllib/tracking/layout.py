@@ -38,6 +38,7 @@ DONE = "done"
 NAME = "mlflow.runName"
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
+SCORES_VIEW = "mlflow.sharedViewState.scores"
 
 Kind = Literal["summary", "variant", "run", "superseded", "search", "proposal"]
 
@@ -77,6 +78,12 @@ def scores_path(evaluation_identity: str) -> str:
 
 def tables_path(evaluation_identity: str) -> str:
     return f"evaluations/{evaluation_identity}/tables.json"
+
+
+def ui_page(experiment_id: str, path: str = "", with_scores: bool = False) -> str:
+    """The address of a sweep's runs, or of a page below them, within MLflow's UI."""
+    view = "&viewStateShareKey=scores" if with_scores else ""
+    return f"#/experiments/{experiment_id}/runs{path}?workflowType=machine_learning{view}"
 
 
 def safe_name(text: str) -> str:

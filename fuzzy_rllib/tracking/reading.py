@@ -75,7 +75,7 @@ class StoredSweep:
     def variant(self, name: str) -> Variant:
         if name not in self._variants:
             raise InputError(
-                f"The sweep {self.name!r} has no variant {name!r}. Its variants are: {', '.join(self._variants)}."
+                f"{self.name!r} has no variant {name!r}. Its variants are: {', '.join(self._variants)}."
             )
         return self._variants[name]
 
@@ -213,6 +213,6 @@ def _number(value: float | None) -> float:
 
 def _damaged(entry: Entry, path: str, fault: str) -> InputError:
     return InputError(
-        f"{path} of {entry.tags[layout.NAME]!r} (run {entry.run_id}) is {fault}. Restore the store's artifacts,"
-        " or delete that run in `fuzzy-rllib ui` and run the sweep again."
+        f"{path} of {entry.tags[layout.NAME]!r} (run {entry.run_id}) is {fault}. Restore the store's"
+        " artifacts, or delete that run in `fuzzy-rllib ui` and run the sweep again."
     )

@@ -14,7 +14,7 @@ from fuzzy_rllib.records import CurvePoint, PlannedRun, RunOutcome, Training, Va
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.arranging import Arrangement, parameters_of, withdraw_answer
 from fuzzy_rllib.tracking.experiment import Entry, Experiment, Value
-from fuzzy_rllib.tracking.reading import read_scores, scenario_mean
+from fuzzy_rllib.tracking.reading import need, read_scores, scenario_mean
 
 _STATES = {"finished": "FINISHED", "diverged": "FAILED", "failed": "FAILED", "interrupted": "KILLED"}
 _LONGEST_REASON = 900
@@ -35,6 +35,11 @@ class Recorder:
         arrangement.apply()
         for identity in self._runs.keys() & arrangement.owners.keys():
             self._show_scores(identity)
+            if need(self._experiment, arrangement.owners[identity][1]) is None:
+                # An evaluation that this plan no longer wants may have failed, or been interrupted.
+                entry = self._runs[identity]
+                self._experiment.log(entry, tags=_ending(entry.tags[layout.TRAINING]))
+                self._experiment.set_state(entry, _STATES[entry.tags[layout.STATUS]])
 
     def start(self, variant: Variant, planned: PlannedRun, evaluate_only: bool) -> None:
         entry = self._entry(variant, planned)
@@ -67,31 +72,29 @@ class Recorder:
         files, tags = dict(outcome.files), dict[str, str | None]()
 
         if training := outcome.training:
-            files |= {layout.CHECKPOINT: training.checkpoint, layout.CURVE: as_json(curve)}
+            files |= {layout.CHECKPOINT: training.checkpoint, layout.CURVE: _as_json(curve)}
             tags[layout.TRAINING] = _training_tag(training).model_dump_json()
             metrics += _training_values(training)
         trained = tags.get(layout.TRAINING) or entry.tags.get(layout.TRAINING)
 
         if outcome.failure:
-            status, reason = "failed", outcome.failure.reason[:_LONGEST_REASON] or "unknown error"
+            reason = outcome.failure.reason[:_LONGEST_REASON] or "unknown error"
             files[layout.TRACEBACK] = outcome.failure.traceback.encode(errors="backslashreplace")
+            tags |= {layout.STATUS: "failed", layout.REASON: reason}
             if trained:
                 tags[layout.EVALUATION + planned.evaluation_identity] = f"evaluation failed: {reason}"
         else:
             assert trained, "an outcome without a failure follows training"
             assert outcome.evaluation, "an outcome without a failure has an evaluation"
             scores = {"validation": outcome.evaluation.validation, "test": outcome.evaluation.test}
-            files[layout.scores_path(planned.evaluation_identity)] = as_json(scores)
-            files[layout.tables_path(planned.evaluation_identity)] = as_json(outcome.evaluation.tables)
-            tags[layout.EVALUATION + planned.evaluation_identity] = layout.DONE
-            stored = layout.TrainingTag.model_validate_json(trained)
-            status, reason = stored.status, stored.reason or ""
+            files[layout.scores_path(planned.evaluation_identity)] = _as_json(scores)
+            files[layout.tables_path(planned.evaluation_identity)] = _as_json(outcome.evaluation.tables)
+            tags |= {layout.EVALUATION + planned.evaluation_identity: layout.DONE} | _ending(trained)
 
         self._experiment.artifacts(entry).write(files)
-        tags |= {layout.STATUS: status, layout.REASON: reason or None}
         self._experiment.log(entry, metrics=metrics, tags=tags)
         self._show_scores(planned.identity)
-        self._experiment.set_state(entry, _STATES[status])
+        self._experiment.set_state(entry, _STATES[entry.tags[layout.STATUS]])
 
     def interrupt_running(self) -> None:
         """Close whatever is open, whether this writer or a killed one began it."""
@@ -117,7 +120,7 @@ class Recorder:
         return list(curve_values(curve, first))
 
     def _show_scores(self, identity: str) -> None:
-        """Make the run's metrics those of the evaluation that the plan asks for, or none if it is not done."""
+        """Make the run's metrics those of the evaluation that the plan wants, or none until it is done."""
         entry, wanted = self._runs[identity], self._arrangement.owners[identity][1].evaluation_identity
         if entry.tags.get(layout.SHOWN) == wanted:
             return
@@ -154,8 +157,14 @@ def score_values(prefix: str, scores: Mapping[str, Mapping[str, float]]) -> Iter
     )
 
 
-def as_json(value: Any) -> bytes:
+def _as_json(value: Any) -> bytes:
     return to_json(value, inf_nan_mode="null")
+
+
+def _ending(training_tag: str) -> dict[str, str | None]:
+    """The status and reason of a run that was evaluated."""
+    training = layout.TrainingTag.model_validate_json(training_tag)
+    return {layout.STATUS: training.status, layout.REASON: training.reason}
 
 
 def _training_tag(training: Training) -> layout.TrainingTag:

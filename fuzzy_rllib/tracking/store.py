@@ -63,7 +63,7 @@ class Store:
         return str(self.folder) if self.folder else _without_password(self.uri)
 
     def exists(self) -> bool:
-        return self.database is None or self.database.is_file()
+        return self.database is None or (self.database.is_file() and self.database.stat().st_size > 0)
 
     @cached_property
     def client(self) -> "MlflowClient":

@@ -1,7 +1,9 @@
 """The summary run and the experiment's description: a sweep's answer, where MLflow's UI shows it first."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from fuzzy_rllib.answers.tables import markdown_text
@@ -33,26 +35,43 @@ def log_answer(
         group = arrangement.group(variant)
         if not group.metric_keys and all(run.scored for run in sweep.runs(variant.name)):
             experiment.log(group, metrics=_means(sweep, variant))
-    address = f"#/experiments/{experiment.id}/runs"
-    links = [f"[Open the report]({address}/{summary.run_id}/artifacts/{layout.REPORT})"]
     if winner:
-        links.append(f"[Best run]({address}/{winner.run_id})")
-        for entry in (
-            experiment.entries("run")[winner.identity],
-            arrangement.group(sweep.variant(winner.variant)),
-        ):
+        group = arrangement.group(sweep.variant(winner.variant))
+        for entry in (experiment.entries("run")[winner.identity], group):
             experiment.log(entry, tags={layout.WINNER: "true"})
-
-    description = " · ".join(links)
-    for sentence in map(markdown_text, verdict):
-        if len(description) + len(sentence) > _MOST_CHARACTERS:
-            description += "\n\nThe report has the rest."
-            break
-        description += f"\n\n{sentence}"
-    experiment.describe(description)
+    description = _description(sweep, verdict, winner)
+    experiment.tag(layout.SCORES_VIEW, _scores_view(sweep))
+    experiment.tag(layout.DESCRIPTION, description)
     experiment.log(
         summary, tags={layout.DESCRIPTION: description, layout.ANSWERED_BY: version("fuzzy-rllib")}
     )
+
+
+def _description(sweep: StoredSweep, verdict: Sequence[str], winner: StoredRun | None) -> str:
+    """Markdown. The UI shows its first line until it is unfolded, so the winner and the links go there."""
+    page = partial(layout.ui_page, sweep.experiment_id)
+    first_line = [
+        markdown_text(f"Winner: {winner.variant}, seed {winner.seed}") if winner else "No winner",
+        f"[Report]({page(f'/{sweep.summary_run_id}/artifacts/{layout.REPORT}')})",
+        *([f"[Best run]({page(f'/{winner.run_id}')})"] if winner else []),
+        f"[Scores]({page(with_scores=True)})",
+    ]
+    description = " · ".join(first_line)
+    for sentence in map(markdown_text, verdict):
+        if len(description) + len(sentence) > _MOST_CHARACTERS:
+            return f"{description}\n\nThe report has the rest."
+        description += f"\n\n{sentence}"
+    return description
+
+
+def _scores_view(sweep: StoredSweep) -> str:
+    """A saved view of the table of runs, with the scores as its columns."""
+    select = sweep.plan.select
+    conditions = sweep.variant(select.variants[0]).conditions
+    scores = [f"metrics.`{layout.key(layout.TEST, condition, select.metric)}`" for condition in conditions]
+    columns = [*scores, "metrics.`rules`", "metrics.`parameters`"]
+    widths = dict.fromkeys(scores, 180)
+    return json.dumps({"selectedColumns": columns, "columnWidths": widths})
 
 
 def _means(sweep: StoredSweep, variant: Variant) -> Iterator[Value]:

@@ -1,4 +1,4 @@
-"""The one writer of a sweep. Its calls return at once; a thread stores them, so MLflow never holds up Tune."""
+"""The one writer of a sweep. Its calls return at once and a thread stores them: Tune never waits."""
 
 import queue
 import threading

@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -25,6 +26,8 @@ from fuzzy_rllib.records import (
     Training,
     Variant,
 )
+from fuzzy_rllib.report.publishing import publish
+from fuzzy_rllib.search.records import Search, SearchTrial
 from fuzzy_rllib.tracking import database
 from fuzzy_rllib.tracking.store import Store
 
@@ -170,7 +173,7 @@ def served(new_store):
     """A store, with `fuzzy-rllib ui` serving it: its address also works as a tracking server's."""
     store = new_store()
     with serving(store) as (_, address):
-        yield store, address.rstrip("/")
+        yield SimpleNamespace(store=store, address=address)
 
 
 @contextmanager
@@ -202,3 +205,44 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
+
+
+@pytest.fixture(scope="session")
+def odd_name():
+    return '=<img src=x> "é" $\\bad$ & *_'
+
+
+@pytest.fixture(scope="session")
+def showcase(served, odd_name):
+    """A published sweep with something for every part of the report, in the served store."""
+    trials = [
+        SearchTrial(
+            number=k, values={"policy.rules": k + 1}, status="finished", score=410 + 10 * k, rules=k + 1
+        )
+        for k in range(8)
+    ]
+    trials.append(SearchTrial(number=8, values={"policy.rules": 9}, status="stopped", rung_scores=[90]))
+    trials.append(SearchTrial(number=9, values={"policy.rules": 10}, status="failed", reason="diverged"))
+    search = Search(
+        **{"identity": "s", "trials": 10, "batch": 2, "seeds": [100], "sampler_seed": 0, "rungs": [0.5]},
+        **{"metric": "return", "direction": "max", "condition": "default", "score": "checkpoint"},
+        **{"fewest_rules": True, "tolerance": 0, "base": {}, "while_tuning": {}, "winner": trials[7]},
+        space={"policy.rules": {"integers": [1, 10]}},
+    )
+    lowest_scores = {"fuzzy/rules=1": 300, "fuzzy/rules=4": 490, odd_name: 400, "neural": 480}
+    variants = [
+        MadeUp.variant(name, 8, rules, search=search if name == odd_name else None)
+        for name, rules in zip(lowest_scores, (1, 4, 8, None), strict=True)
+    ]
+    plan = MadeUp.plan(*variants, name="showcase", margin=20, threshold=350)
+    plan.families.append(
+        Family(name="ablations", comparisons=plan.families[0].comparisons[:1], ablation=True)
+    )
+    plan.overrides.append("algorithm.note=a b")
+    with served.store.writing(plan) as writer:
+        for trial in trials:
+            writer.log_trial(variants[2], trial)
+        for variant in variants:
+            MadeUp.train(writer, variant, [lowest_scores[variant.name] + seed for seed in range(8)])
+    publish(served.store, plan.name)
+    return served.store.read(plan.name)

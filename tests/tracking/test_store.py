@@ -1,8 +1,10 @@
 import math
 import shutil
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,7 +20,7 @@ from fuzzy_rllib.tracking.store import Store
 def any_store(request):
     if request.param == "folder":
         return request.getfixturevalue("store")
-    return Store(tracking_uri=request.getfixturevalue("served")[1])
+    return Store(tracking_uri=request.getfixturevalue("served").address)
 
 
 @pytest.fixture
@@ -149,6 +151,19 @@ def test_a_failed_evaluation_keeps_the_training(store, made_up):
     sweep = store.read("demo")
     assert (sweep.runs()[0].status, sweep.runs()[0].reason) == ("failed", "evaluation failed: no wind")
     assert sweep.need(variant.runs[0]) == "evaluate"
+
+
+def test_a_run_is_finished_again_when_the_condition_that_failed_is_dropped(store, made_up):
+    first, windy = (
+        made_up.sweep(store, {"fuzzy": [8]}),
+        made_up.variant("fuzzy", seeds=1, conditions=["wind"]),
+    )
+    with store.writing(made_up.plan(windy)) as writer:
+        writer.finish(windy, RunOutcome(0, failure=Failure("no wind", "Traceback")))
+    with store.writing(first.plan):
+        (stock,) = mlflow_runs(first)
+    assert (stock.info.status, stock.data.tags["status"]) == ("FINISHED", "finished")
+    assert stock.data.metrics["test/default/return"] == 8
 
 
 def test_a_diverged_run_has_a_reason_and_only_finite_metrics(store, made_up):
@@ -337,6 +352,11 @@ def test_a_store_that_cannot_be_used_is_a_plain_error(tmp_path, made_up, closed_
     (tmp_path / "mlflow.db").write_text("not a database, but long enough to be taken for one" * 10)
     with pytest.raises(InputError, match="file is not a database"):
         Store(tmp_path).read("demo")
+    with closing(sqlite3.connect(tmp_path / "theirs.db")) as theirs:
+        theirs.execute("CREATE TABLE recipes (name)")
+        with pytest.raises(InputError, match="as an MLflow database"):
+            Store(tracking_uri=f"sqlite:///{tmp_path}/theirs.db").read("demo")
+        assert theirs.execute("SELECT name FROM sqlite_master").fetchall() == [("recipes",)]
     with pytest.raises(InputError, match="Cannot keep a store at"):
         made_up.sweep(Store(tmp_path / "mlflow.db"), {"fuzzy": [8]})
     with pytest.raises(InputError, match=rf"at http://127.0.0.1:{closed_port} does not answer"):
