@@ -59,12 +59,11 @@ def build_algorithm(cohort: CohortSpec) -> "CohortAlgorithm":
 def train(
     cohort: CohortSpec, evaluation: EvaluationSettings, on_points: Callable[[list[CurvePoint]], None]
 ) -> list[Trained]:
-    """Every seed's training, in the cohort's order."""
+    """Every seed's training, in the cohort's order. Call it under `repeatable_arithmetic`."""
     if cohort.algorithm.config is None:
         return [Trained(_untrained(cohort, seed)) for seed in cohort.seeds]
     started = time.perf_counter()
     with ExitStack() as resources:
-        resources.enter_context(repeatable_arithmetic())
         algorithm = build_algorithm(cohort)
         resources.callback(algorithm.stop)
         validator = resources.enter_context(closing(_Validator(algorithm, evaluation)))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fuzzy_rllib.algorithms.spec import CohortSpec
-from fuzzy_rllib.algorithms.training import Trained, train
+from fuzzy_rllib.algorithms.training import Trained, repeatable_arithmetic, train
 from fuzzy_rllib.analysis import registry as analyses
 from fuzzy_rllib.analysis.evaluation import Arena, Episodes
 from fuzzy_rllib.analysis.subject import Subject
@@ -52,6 +52,7 @@ class _Run:
     error: Exception | None = None
 
 
+@repeatable_arithmetic()
 def run_cohort(job: CohortJob, on_points: OnPoints, debug: bool = False) -> list[RunOutcome]:
     """Train and evaluate. An error fails the seeds that it touches, or with `debug` is raised."""
     runs = [_Run(seed) for seed in job.seeds]
