@@ -18,8 +18,6 @@ class QLearningSettings(PenaltySettings, GradientSettings):
 
     env_steps: CountFromZero = 50_000
     """Environment steps per seed, rounded up to whole iterations."""
-    lr: Positive = 1e-3
-    """Adam's learning rate."""
     gamma: Fraction = 0.99
     """The discount."""
     batch_size: Count = 64

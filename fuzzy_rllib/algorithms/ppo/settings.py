@@ -17,8 +17,6 @@ class PPOSettings(GradientSettings):
     """Environment steps per seed, rounded up to whole rollouts."""
     updates: Count | None = None
     """A budget in minibatch updates, rounded up to whole rollouts. If given, it replaces `env_steps`."""
-    lr: Positive = 3e-3
-    """Adam's learning rate for the policy."""
     critic_lr: Positive = 3e-3
     """Adam's learning rate for the critic."""
     gamma: Fraction = 0.99
