@@ -57,9 +57,14 @@ class Overview:
     def footnotes(self) -> list[str]:
         estimates = [arm.mean for arms in self.standings.values() for arm in arms]
         estimates += [finding.difference for finding in self.findings]
-        open_question = any(each.significant is False and not each.family.margin for each in self.findings)
-        notes = [wording.NOT_EQUAL] if open_question else []
-        return notes + ([wording.ZERO_WIDTH] if any(each and each.zero_width for each in estimates) else [])
+        notes = {
+            wording.NOT_EQUAL: any(
+                one.significant is False and not one.family.margin for one in self.findings
+            ),
+            wording.NO_WORSE: any(family.margin for family in self.sweep.plan.families),
+            wording.ZERO_WIDTH: any(estimate and estimate.zero_width for estimate in estimates),
+        }
+        return [note for note, applies in notes.items() if applies]
 
 
 @dataclass(frozen=True)

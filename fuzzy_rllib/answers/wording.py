@@ -105,3 +105,4 @@ NOT_EQUAL = (
     '"Not significant" does not mean equal. To show that a variant is no worse, give `compare` a `margin`.'
 )
 ZERO_WIDTH = "An interval has zero width when all seeds agree. A rarer outcome may still exist."
+NO_WORSE = '"No worse" speaks for outcomes like those of these seeds. A rare failure may not be among them.'

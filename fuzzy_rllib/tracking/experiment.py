@@ -85,7 +85,7 @@ class Experiment:
         location = (store.folder / layout.ARTIFACTS / _folder_name(name)).as_uri() if store.folder else None
         tags = {
             layout.FORMAT: str(layout.FORMAT_VERSION),
-            "mlflow.experimentKind": "custom_model_development",  # opens on the runs, not on GenAI traces
+            "mlflow.experimentKind": "custom_model_development",  # model training, not GenAI
         }
         return cls(store, client.create_experiment(name, location, tags))
 

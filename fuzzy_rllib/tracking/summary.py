@@ -54,7 +54,7 @@ def _description(sweep: StoredSweep, verdict: Sequence[str], winner: StoredRun |
         markdown_text(f"Winner: {winner.variant}, seed {winner.seed}") if winner else "No winner",
         f"[Report]({page(f'/{sweep.summary_run_id}/artifacts/{layout.REPORT}')})",
         *([f"[Best run]({page(f'/{winner.run_id}')})"] if winner else []),
-        f"[Scores]({page(with_scores=True)})",
+        f"[Scores and seeds]({page(with_scores=True)})",
     ]
     description = " · ".join(first_line)
     for sentence in map(markdown_text, verdict):
