@@ -4,16 +4,21 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fuzzy_rllib.answers.tables import as_text, table_of
+import typer
+
+from fuzzy_rllib.answers.tables import as_text, printable, table_of
 from fuzzy_rllib.answers.wording import counted
-from fuzzy_rllib.cli.answers import _print_sentences as print_sentences
-from fuzzy_rllib.cli.answers import _print_table as print_table
+from fuzzy_rllib.cli.printing import print_sentences, print_table
 
 if TYPE_CHECKING:
     from fuzzy_rllib.deploy.explaining import Explanation
     from fuzzy_rllib.deploy.manifest import Manifest
 
 _ROWS = 12
+_DIFFERENCE = (
+    "The plant or its software has changed, or it draws numbers that `reset(seed=...)` does not fix. "
+    "A policy of your own runs in float32, where rounding alone can differ."
+)
 
 
 def print_pulled(pulled: dict[str, Any]) -> None:
@@ -60,7 +65,8 @@ def print_evaluated(rows: list[dict[str, Any]], written: list[Path]) -> None:
     print_table(f"Means over {counted(len(rows[0]['episodes']['return']), 'episode')}", table_of(table))
     if differing := [row for row in rows if row["reproduced"] is False]:
         recorded = table_of({"condition": row["condition"]} | row["recorded"] for row in differing)
-        print_table("These recorded scores differ: has the plant or its software changed?", recorded)
+        print_table("The recorded scores are not exactly these", recorded)
+        print_sentences([_DIFFERENCE])
     elif rows[0]["reproduced"]:
         print_sentences(["These are the recorded test scores, exactly."])
     print_sentences([f"Wrote {path}" for path in written])
@@ -71,9 +77,10 @@ def print_explained(manifest: "Manifest", explanation: "Explanation", page: Path
 
     print_sentences([explanation.policy, *explanation.notes])
     for part in parts(manifest, explanation, _ROWS):
-        print_sentences([f"== {part.title}", " ".join(part.sentences).strip()][: 1 + bool(part.sentences)])
+        typer.secho(f"\n{printable(part.title)}", bold=True)
         if part.table:
-            print(f"\n{as_text(part.table)}")
+            print(as_text(part.table))
+        print_sentences([" ".join(filter(None, part.sentences))] if part.sentences else [])
     print_sentences([f"Wrote {page}" if page else "For the plots, add --out explanation.html."])
 
 

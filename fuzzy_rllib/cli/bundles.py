@@ -115,6 +115,9 @@ def prune(
     episodes: Annotated[
         int | None, _option("N", "Validation episodes for each judgement.", "32 or more")
     ] = None,
+    refit: Annotated[
+        bool, typer.Option("--refit", help="Let the remaining rules' conclusions be fitted anew.")
+    ] = False,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -131,6 +134,7 @@ def prune(
             metric=metric,
             condition=condition,
             episodes=episodes,
+            refit=refit,
             overwrite=overwrite,
         )
     (print_json if as_json else print_pruned)(pruned)

@@ -74,7 +74,7 @@ def box(manifest: Manifest, visited: np.ndarray) -> np.ndarray:
 
 def surfaces(probe: Probe, inputs: list[int] | None) -> list[Surface]:
     manifest, found = probe.policy.manifest, []
-    ends, held = box(manifest, probe.visited), np.median(probe.visited, axis=0)
+    (low, high), held = box(manifest, probe.visited), np.median(probe.visited, axis=0)
 
     def actions(obs: np.ndarray) -> np.ndarray:
         return probe.policy.act(obs).reshape(len(obs), -1).astype(np.float64)
@@ -82,24 +82,26 @@ def surfaces(probe: Probe, inputs: list[int] | None) -> list[Surface]:
     influence = np.abs(shapley(actions, probe.background, probe.background[:16]).values).mean(axis=0)
     for entry, name in enumerate(action_names(manifest.spaces.actions)):
         shown = inputs or sorted(np.argsort(-influence[:, entry], kind="stable")[:2].tolist())
-        x, y, *_ = [*(np.linspace(*ends[:, index], _GRID) for index in shown), np.zeros(1)]
+        x, y, *_ = [*(np.linspace(low[index], high[index], _GRID) for index in shown), np.zeros(1)]
         obs = np.tile(held, (len(x) * len(y), 1))
         obs[:, shown] = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)[:, : len(shown)]
         values = actions(obs)[:, entry].reshape(len(y), len(x))
-        covered = probe.rules and (probe.rules.coverage(obs) >= COVERED).reshape(values.shape).tolist()
+        covered = (
+            (probe.rules.coverage(obs) >= COVERED).reshape(values.shape).tolist() if probe.rules else None
+        )
         found.append(Surface(name, shown, held.tolist(), x.tolist(), y.tolist(), values.tolist(), covered))
     return found
 
 
 def uncovered(rules: Inference, manifest: Manifest, visited: np.ndarray) -> Uncovered:
-    system, ends = rules.system, box(manifest, visited)
-    samples = np.random.default_rng(0).uniform(*ends, (_SAMPLES, system.obs_dim))
+    system, (low, high) = rules.system, box(manifest, visited)
+    samples = np.random.default_rng(0).uniform(low, high, (_SAMPLES, system.obs_dim))
     coverage = rules.coverage(samples)
     worst = coverage.argsort(kind="stable")[: min(_EXAMPLES, (coverage < COVERED).sum())]
     gaps = []
     groups = [group for group in system.groups if len(group.rules) > 1 and not system.network]
     for variable in [each for group in groups for each in group.measured()]:
-        values = np.linspace(*ends[:, variable.source], 1001)
+        values = np.linspace(low[variable.source], high[variable.source], 1001)
         best = memberships(system, variable, values.clip(*variable.limits or (None, None))).max(axis=1)
         for is_gap, run in groupby(
             zip(values.tolist(), best < COVERED, strict=True), key=lambda pair: pair[1]

@@ -55,8 +55,8 @@ def record(controller: Controller, task: Task, visited: np.ndarray) -> Recording
 
     States in which its output is not finite are left out.
     """
-    ranges = np.transpose([entry.range or (-1, 1) for entry in task.inputs])
-    drawn = np.random.default_rng(0).uniform(*ranges, (DRAWN_STATES, task.obs_dim))
+    low, high = np.transpose([entry.range or (-1, 1) for entry in task.inputs])
+    drawn = np.random.default_rng(0).uniform(low, high, (DRAWN_STATES, task.obs_dim))
     states = np.vstack([visited, drawn], dtype=np.float32)
     blocks = torch.from_numpy(states).split(64)  # a large grid needs much memory for each state
     outputs = torch.cat([controller.outputs(obs) for obs in blocks])

@@ -107,10 +107,10 @@ class Probe:
             return []
         parts = self.rules.shares(state[None])
         firing = np.concatenate([part.firing[0] for part in parts])
-        shares = np.zeros((len(firing), len(parts), len(self.names) // len(parts)))
+        by_group = np.zeros((len(firing), len(parts), len(self.names) // len(parts)))
         groups = np.repeat(np.arange(len(parts)), [part.firing.shape[1] for part in parts])
-        shares[np.arange(len(firing)), groups] = np.concatenate([part.shares[0] for part in parts])
-        shares, numbers = shares.reshape(len(firing), -1), self.rules.system.numbers
+        by_group[np.arange(len(firing)), groups] = np.concatenate([part.shares[0] for part in parts])
+        shares, numbers = by_group.reshape(len(firing), -1), self.rules.system.numbers
 
         fired = np.argsort(-firing, kind="stable")[: np.count_nonzero(firing)]
         listed, rest = np.split(fired, [limit or len(fired)])

@@ -1,4 +1,4 @@
-"""`evaluate`: a bundle's score on its own test episodes, on a changed plant, or across one plant parameter."""
+"""`evaluate`: a bundle's score on its test episodes, on a changed plant, or across a plant parameter."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

@@ -129,7 +129,7 @@ def _add_decisions(explanation: Explanation, probe: Probe, obs: np.ndarray) -> N
     explanation.decisions, explanation.baseline, explanation.shapley_is_exact = probe.decide(obs)
     manifest = probe.policy.manifest
     if manifest.covered:
-        outside = ((obs < manifest.covered.low) | (obs > manifest.covered.high)).any(axis=0)
+        outside = (obs.min(axis=0) < manifest.covered.low) | (obs.max(axis=0) > manifest.covered.high)
         if names := [name for name, beyond in zip(explanation.inputs, outside, strict=True) if beyond]:
             explanation.notes.append(f"Outside the range that training covered: {', '.join(names)}.")
 

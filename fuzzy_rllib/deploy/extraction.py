@@ -1,4 +1,4 @@
-"""From a trained torch policy to its `RuleSystem`. Input scaling and action bounds are folded into the rules."""
+"""From a trained policy to its `RuleSystem`, with input scaling and action bounds folded into the rules."""
 
 import math
 from dataclasses import dataclass, replace
@@ -100,7 +100,9 @@ def _group(table: _Table, numbers: "count[int]") -> RuleGroup:
         distinct, chosen = np.unique(pairs[:, index], axis=0, return_inverse=True)
         sets = [
             FuzzySet(label=label, centre=centre, width=width)
-            for label, (centre, width) in zip(labels(len(distinct)), distinct.tolist(), strict=True)
+            for label, (centre, width) in zip(
+                labels(distinct[:, 0], axis.variable.range), distinct.tolist(), strict=True
+            )
         ]
         variables.append(axis.variable.model_copy(update={"sets": sets}))
         premises.append(chosen)
@@ -208,8 +210,9 @@ def _link_tables(policy: LinkedRules, task: Task) -> list[_Table]:
         rules = table.rules if len(table.rules["centres"]) else _indifferent_rule(table.rules)
         centres, costs = rules["centres"], rules["consequents"]
         if isinstance(actions, DiscreteActions):
-            name, unit, low, high = "action", "", actions.start, actions.start + actions.count - 1
-            choices, scores = np.arange(low, high + 1.0), score_names(actions)
+            name, unit = "action", ""
+            low, high = float(actions.start), float(actions.start + actions.count - 1)
+            choices, scores = np.arange(low, high + 1), score_names(actions)
         else:
             name, unit, low, high = (
                 action_names(actions)[link],

@@ -101,7 +101,7 @@ def _output(system: RuleSystem, group: RuleGroup, name: str, place: int, overall
 def _shape(system: RuleSystem, variable: Variable, each: FuzzySet) -> str:
     if system.shape == "gaussian":
         return f"Gaussian {each.centre!r} {each.width!r}"
-    # FLL's Triangle ends at 0. A polyline can keep the floor, and stays level beyond its ends as a shoulder does.
+    # FLL's Triangle ends at 0. A polyline keeps the floor, and stays level beyond its ends like a shoulder.
     corners = np.unique(
         np.clip(
             [each.centre - each.width, each.centre, each.centre + each.width, *variable.range],

@@ -1,4 +1,4 @@
-"""What a `RuleSystem` computes, rule by rule, in NumPy: for explaining it and for trying it without some rules."""
+"""What a `RuleSystem` computes, rule by rule, in NumPy: to explain it, and to try it without some rules."""
 
 from collections.abc import Iterator
 from functools import reduce
@@ -47,11 +47,11 @@ def _log_memberships(
 
 
 class _Group:
-    """`x` is [N, measured variables]. `kept` is bool [N, rules], the rules that take part, or None for all."""
+    """`x` is [N, measured variables]. `kept`, bool [N, rules], says which rules take part; None is all."""
 
     def __init__(self, group: RuleGroup, shape: str) -> None:
         self.shape, self.variables = shape, group.measured()
-        self.sources = [variable.source for variable in self.variables]
+        self.sources = np.array([variable.source for variable in self.variables])
         self.limits = np.transpose([variable.limits or (-np.inf, np.inf) for variable in self.variables])
         self.sets = [_set_table(variable) for variable in self.variables]
         self.premises = np.array([rule.premise for rule in group.rules]).T  # [variables, rules]

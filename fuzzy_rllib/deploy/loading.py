@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from fuzzy_rllib.deploy.manifest import Manifest, read_file, read_manifest
 from fuzzy_rllib.deploy.recording import ONNX
-from fuzzy_rllib.deploy.runtime import open_session
+from fuzzy_rllib.deploy.runtime import SingleRow, open_session
 from fuzzy_rllib.errors import InputError
 
 _FLOAT32 = np.dtype(np.float32)
@@ -23,10 +23,11 @@ class Policy:
         self.manifest = manifest
         self.onnx = onnx
         self._shape = (manifest.spaces.obs_dim,)
-        self._run = open_session(onnx).run
+        self._session = open_session(onnx)
+        self._single = SingleRow(self._session, manifest.spaces.obs_dim)
 
     def act(self, obs: ArrayLike) -> np.ndarray:
-        """The action for a raw observation [obs_dim], ready for `env.step`; or one for each row of [N, obs_dim].
+        """The action for a raw observation [obs_dim], ready for `env.step`; or one per row of [N, obs_dim].
 
         Raises `InputError`, which is a `ValueError`, for an observation that is misshapen or not finite.
         """
@@ -37,9 +38,12 @@ class Policy:
             and obs.shape == self._shape
             and math.isfinite(sum(obs.tolist()))
         ):
-            return self._run(["action"], {"obs": obs[None]})[0][0]
+            given, run, action = self._single.parts
+            given[...] = obs
+            run()
+            return action[0] if action.ndim == 1 else action[0].copy()
         checked = self.observations(obs)
-        (actions,) = self._run(["action"], {"obs": np.atleast_2d(checked)})
+        (actions,) = self._session.run(["action"], {"obs": np.atleast_2d(checked)})
         return actions[0] if checked.ndim == 1 else actions
 
     def observations(self, obs: ArrayLike) -> np.ndarray:
@@ -54,7 +58,8 @@ class Policy:
         if values.ndim > 2 or values.shape[-1:] != self._shape:
             names = ", ".join(entry.name for entry in inputs)
             raise InputError(
-                f"An observation should hold {len(inputs)} numbers ({names}), but its shape is {list(values.shape)}."
+                f"An observation should hold {len(inputs)} numbers ({names}), "
+                f"but its shape is {list(values.shape)}."
             )
         if not np.isfinite(values).all():
             place = tuple(np.argwhere(~np.isfinite(values))[0])

@@ -31,9 +31,12 @@ class Provenance(BaseModel):
     algorithm: dict[str, Any]
     pruned_from: int | None = None
     """How many rules training left, if `prune` has removed some since."""
+    refitted: bool = False
+    """Whether `prune` has also changed consequents."""
 
     def __str__(self) -> str:
         pruned = f", pruned from {self.pruned_from} rules" if self.pruned_from else ""
+        pruned += " and refitted" if self.refitted else ""
         return f"{self.sweep}: {self.variant}, seed {self.seed}{pruned}"
 
 

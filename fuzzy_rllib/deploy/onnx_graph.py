@@ -1,9 +1,8 @@
 """A `RuleSystem` as an ONNX graph: float32 in and out, float64 inside.
 
-For one observation, onnxruntime's time goes with the number of nodes, so there are as few as possible.
+For one observation, onnxruntime's time goes with the number of nodes and with broadcasting, so both are few.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from fuzzy_rllib.envs.task import DiscreteActions
 
 OBS, ACTION, OUTPUTS = "obs", "action", "outputs"
 OPSET = 18
+_SMALL_MATRIX = 2048
+"""Up to this size, one product with a matrix that is mostly zeros beats the nodes that it replaces."""
 
 
 class _Graph:
@@ -95,21 +96,38 @@ def _blended(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
         slopes = consequents[0, :, 1:].T if terms > 1 else np.zeros((len(group.variables), outputs))
         return graph.Gemm(x, slopes, consequents[0, :, 0])
 
-    centres, widths = group.premises()
-    if shape == "gaussian":
-        distance = graph.Div(graph.Sub(graph.Unsqueeze(x, [1]), centres), math.sqrt(2) * widths)
-        log_firing = graph.Neg(graph.ReduceSumSquare(distance, [2], keepdims=0))
-    else:
-        held = _clip(graph, x, [variable.range for variable in group.variables])
-        distance = graph.Div(graph.Sub(graph.Unsqueeze(held, [1]), centres), widths)
-        membership = graph.Max(graph.Sub(1.0, graph.Abs(distance)), MIN_MEMBERSHIP)
-        log_firing = graph.ReduceSum(graph.Log(membership), [2], keepdims=0)
-    firing = graph.Softmax(log_firing)  # [N, rules]
+    firing = graph.Softmax(_log_firing(graph, group, x, shape))
+    blended = graph.MatMul(firing, consequents.swapaxes(1, 2).reshape(rules, -1))  # [N, terms x outputs]
     if terms == 1:
-        return graph.MatMul(firing, consequents[..., 0])
-    slopes = consequents[..., 1:].reshape(rules * outputs, -1).T
-    values = graph.Reshape(graph.Gemm(x, slopes, consequents[..., 0].ravel()), [-1, rules, outputs])
-    return graph.ReduceSum(graph.Mul(values, graph.Unsqueeze(firing, [2])), [1], keepdims=0)
+        return blended
+    one_and_x = np.eye(terms).repeat(outputs, axis=1)
+    return _block_sums(graph, graph.Mul(blended, graph.Gemm(x, one_and_x[1:], one_and_x[0])), outputs, terms)
+
+
+def _log_firing(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
+    """[N, rules]."""
+    centres, widths = (table.T for table in group.premises())
+    variables, rules = centres.shape
+    if shape == "triangular":
+        x = _clip(graph, x, [variable.range for variable in group.variables])
+    if rules * variables**2 <= _SMALL_MATRIX:
+        distance = graph.Gemm(
+            x, np.eye(variables).repeat(rules, axis=1) / widths.ravel(), -(centres / widths).ravel()
+        )
+    else:
+        distance = graph.Flatten(graph.Div(graph.Sub(graph.Unsqueeze(x, [2]), centres), widths))
+    if shape == "gaussian":
+        return _block_sums(graph, graph.Mul(distance, distance), rules, variables, factor=-0.5)
+    membership = graph.Max(graph.Sub(1.0, graph.Abs(distance)), MIN_MEMBERSHIP)
+    return _block_sums(graph, graph.Log(membership), rules, variables)
+
+
+def _block_sums(graph: _Graph, x: str, blocks: int, size: int, factor: float = 1.0) -> str:
+    """[N, size x blocks] -> [N, blocks]."""
+    if blocks**2 * size <= _SMALL_MATRIX:
+        return graph.MatMul(x, factor * np.tile(np.eye(blocks), (size, 1)))
+    sums = graph.ReduceSum(graph.Reshape(x, [-1, size, blocks]), [1], keepdims=0)
+    return sums if factor == 1 else graph.Mul(sums, factor)
 
 
 def _rated(graph: _Graph, group: RuleGroup, x: str, nearest: int) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -35,8 +36,8 @@ def episode_count(asked: int | None, default: int) -> int:
 
 
 def mean(values: Sequence[float]) -> float | None:
-    """As the store computes it, so that a reproduced score is equal to the last bit."""
-    result = sum(values) / len(values)
+    """Summed exactly, as the store does it, so that a reproduced score is equal to the last bit."""
+    result = fmean(values)
     return result if math.isfinite(result) else None
 
 

@@ -1,4 +1,4 @@
-"""`pull`: from a stored checkpoint to a bundle. It needs only the store, and runs no code that came from it."""
+"""`pull`: from a stored checkpoint to a bundle. It needs only the store, and runs no code from it."""
 
 import math
 import re

@@ -11,7 +11,7 @@ from fuzzy_rllib.policies.checkpoint import Checkpoint, read_description
 
 
 class GreedyModule(PolicyModule):
-    """Gives `actions` as RLlib expects them: an index, or values in [-1, 1] that its connectors map to the bounds."""
+    """Gives `actions` as RLlib's connectors expect them: an index, or values for which ±1 are the bounds."""
 
     def _forward(self, batch: dict[str, Tensor], **kwargs: Any) -> dict[str, Tensor]:
         return {Columns.ACTIONS: self.actuator.greedy(self.policy(batch[Columns.OBS]))}

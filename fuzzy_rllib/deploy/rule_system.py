@@ -41,7 +41,7 @@ class Variable(BaseModel):
     source: int | None
     """Its place in the observation, or in the network's features. None is the choice that is being rated."""
     range: tuple[float, float]
-    """What the sets are meant to cover. Beyond it, triangles keep the membership that they have at its ends."""
+    """What the sets are meant to cover. Beyond it, triangles keep the membership they have at its ends."""
     limits: tuple[float, float] | None = None
     """The value is clipped to these before any rule sees it."""
     sets: list[FuzzySet]
@@ -58,7 +58,7 @@ class Rule(BaseModel):
 
 
 class RuleGroup(BaseModel):
-    """Rules whose firing is normalised together. All groups of a system have as many variables and outputs."""
+    """Rules whose firing is normalised together. All groups have as many variables and outputs."""
 
     variables: list[Variable]
     outputs: list[str]

@@ -23,13 +23,18 @@ def _braces(values: Any) -> str:
     return "{" + ", ".join(map(_braces, values)) + "}" if isinstance(values, Iterable) else repr(values)
 
 
+def _markdown(text: object) -> str:
+    """An underscore inside a word is no markup, and reads better bare where the file is not rendered."""
+    return re.sub(r"(?<=[^\W_])\\_(?=[^\W_])", "_", markdown_text(str(text)))
+
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("fuzzy_rllib.deploy"),
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters.update(comment=_comment, braces=_braces, markdown=lambda text: markdown_text(str(text)))
+_TEMPLATES.filters.update(comment=_comment, braces=_braces, markdown=_markdown)
 
 
 def render(file_name: str, **values: Any) -> str:

@@ -2,12 +2,15 @@
 
 import logging
 import warnings
+from typing import Any
 
 import torch
+from onnxscript import ir, opset18
 from torch import Tensor, nn
 
 from fuzzy_rllib.deploy.onnx_graph import ACTION, OBS, OPSET, OUTPUTS
 from fuzzy_rllib.policies.controller import Controller
+from fuzzy_rllib.policies.user import UserPolicy
 
 
 class _WithOutputs(nn.Module):
@@ -17,13 +20,18 @@ class _WithOutputs(nn.Module):
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.controller.outputs(obs)
-        if self.controller.precision == torch.float32:  # a user's policy may overflow on far inputs
-            outputs = outputs.where(outputs == outputs, 0.0)
+        if isinstance(self.controller.policy, UserPolicy):  # in float32, far inputs can overflow
+            outputs = outputs.masked_fill(outputs.isnan(), 0)
         return self.controller.action(outputs), outputs
 
 
+def _exact_scalar(value: float, dtype: int = ir.DataType.FLOAT, **_placement: Any) -> Any:
+    """The exporter's own translation rounds a Python number to float32, even on its way to float64."""
+    return opset18.Constant(value=ir.tensor(value, ir.DataType(dtype)))  # type: ignore[arg-type]
+
+
 def traced_onnx(controller: Controller, obs_dim: int) -> bytes:
-    """`action` is the graph's only output, and the tensor before it keeps the name that `explain` looks for."""
+    """`action` is the graph's only output, and the tensor before it keeps a name for `explain`."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter warns of its own internals
         program = torch.onnx.export(
@@ -33,6 +41,7 @@ def traced_onnx(controller: Controller, obs_dim: int) -> bytes:
             output_names=[ACTION, OUTPUTS],
             dynamic_shapes=({0: "N"},),
             opset_version=OPSET,
+            custom_translation_table={torch.ops.aten.scalar_tensor.default: _exact_scalar},
             verbose=False,
         )
     assert program is not None

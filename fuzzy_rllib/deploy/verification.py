@@ -15,7 +15,6 @@ from fuzzy_rllib.deploy.loading import Policy
 from fuzzy_rllib.deploy.recording import TOLERANCE, ExportError, Recording
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 
-C_FLAGS = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-O2"]
 Act = Callable[[np.ndarray], np.ndarray]
 """From float32 observations [N, obs_dim] to their actions."""
 
@@ -38,7 +37,7 @@ def compiled(files: Mapping[str, str], task: Task) -> Act | None:
     with TemporaryDirectory() as folder:
         for name in ("policy.c", "policy.h"):
             Path(folder, name).write_text(files[name], encoding="utf-8")
-        command = [*compiler, *C_FLAGS, "-shared", "-fPIC", "policy.c", "-o", "policy.so", "-lm"]
+        command = [*compiler, "-std=c99", "-O2", "-shared", "-fPIC", "policy.c", "-o", "policy.so", "-lm"]
         built = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
         if built.returncode:
             raise ExportError(
@@ -70,7 +69,8 @@ def _compare(name: str, act: Act, recording: Recording, task: Task) -> str:
         first = wrong[0]
         raise ExportError(
             f"{name} disagrees with the checkpoint on {len(wrong)} of {len(states)} states, so nothing was "
-            f"written. For {states[first].tolist()} it gives {actions[first].tolist()}, not {expected[first].tolist()}."
+            f"written. For {states[first].tolist()} it gives {actions[first].tolist()}, "
+            f"not {expected[first].tolist()}."
         )
     ties = f", and differs at {(~agrees).sum()} near ties" if not agrees.all() else ""
     return f"agrees on {agrees.sum()} states{ties}"

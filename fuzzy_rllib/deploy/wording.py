@@ -1,14 +1,15 @@
 """Rules in words. The text is plain: each format escapes it in its own way."""
 
+from itertools import groupby
 from typing import Literal
 
+import numpy as np
 from pydantic import BaseModel
 
 from fuzzy_rllib.deploy.rule_system import Rule, RuleGroup, RuleSystem, Variable
 from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions
 
 _LABELS = {
-    1: ["any"],
     2: ["low", "high"],
     3: ["low", "medium", "high"],
     4: ["very low", "low", "high", "very high"],
@@ -42,9 +43,22 @@ class RuleListing(BaseModel):
     """The first of them; fewer than `count` in a large rule base."""
 
 
-def labels(sets: int) -> list[str]:
-    """Names for sets in ascending order of their centres."""
-    return _LABELS.get(sets) or [f"level {rank}" for rank in range(1, sets + 1)]
+def labels(centres: np.ndarray, ends: tuple[float, float]) -> list[str]:
+    """Names for sets with these ascending centres, by where they lie between the ends of the range.
+
+    Evenly spread sets get a word each. Sets that share a zone are numbered within it, from low to high.
+    """
+    if len(centres) == 1:
+        return ["any"]
+    place = ((centres - ends[0]) / (ends[1] - ends[0] or 1)).clip(0, 1)
+    if len(centres) in _LABELS and (np.rint(place * (len(centres) - 1)) == range(len(centres))).all():
+        return _LABELS[len(centres)]
+    zones = _LABELS[5 if len(centres) <= 5 else 7]
+    names = []
+    for zone, members in groupby(np.rint(place * (len(zones) - 1)).astype(int)):
+        size = len(list(members))
+        names += [f"{zones[zone]} {rank}" for rank in range(1, size + 1)] if size > 1 else [zones[zone]]
+    return names
 
 
 def with_unit(value: float, unit: str) -> str:
@@ -104,9 +118,9 @@ def notes(system: RuleSystem) -> list[str]:
         )
     if system.nearest:
         said.append(
-            f"Each possible action is scored by the {system.nearest} rules nearest to the observation and that "
-            "action: the mean of their scores, each weighted by the product of its memberships. Where none of "
-            "them fires, the nearest rule decides."
+            f"Each possible action is scored by the {system.nearest} rules nearest to the observation and "
+            "that action: the mean of their scores, each weighted by the product of its memberships. Where "
+            "none of them fires, the nearest rule decides."
         )
     else:
         said.append(
@@ -122,7 +136,9 @@ def notes(system: RuleSystem) -> list[str]:
         }[system.readout]
     )
     if any(len(group.rules) > 1 for group in system.groups):
-        said.append("Labels rank the sets of one input by their centres; they are not absolute sizes.")
+        said.append(
+            "A label says where in its input's range a set is centred; sets that share one are numbered."
+        )
     return said
 
 

@@ -43,10 +43,11 @@ def explanation_page(probe: Probe, explanation: Explanation) -> str:
 
 
 def _surfaces(probe: Probe, explanation: Explanation) -> _Section:
-    held = zip(explanation.inputs, explanation.surfaces[0].held, strict=True)
+    medians = zip(explanation.inputs, explanation.surfaces[0].held, strict=True)
+    held = ", ".join(f"{name} {number(value)}" for name, value in medians)
     sentences = [
         "Dots are recorded states" + (", and no rule covers what is hatched." if probe.rules else "."),
-        f"Inputs that are not shown stay at their medians: {', '.join(f'{name} {number(at)}' for name, at in held)}.",
+        f"Inputs that are not shown stay at their medians: {held}.",
     ]
     return _Section("Control surface", sentences, figures.surface_plots(probe, explanation.surfaces))
 

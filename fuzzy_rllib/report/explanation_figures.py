@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.colors import BoundaryNorm, ListedColormap
+from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 
 from fuzzy_rllib.deploy.anatomy import Surface, box
@@ -14,9 +14,12 @@ from fuzzy_rllib.deploy.rule_system import Variable
 from fuzzy_rllib.deploy.wording import action_names, choice_names
 from fuzzy_rllib.envs.task import Input
 from fuzzy_rllib.report import style
-from fuzzy_rllib.report.explanation_tables import deciding, firing_by_rule, influences
+from fuzzy_rllib.report.explanation_tables import by_worth, deciding, firing_by_rule, influences
 
-_MOST_PANELS, _MOST_LINES, _MOST_BARS = 12, 8, 16
+_MOST_PANELS, _MOST_LINES, _MOST_BARS = 12, 7, 16
+_SHADES = ListedColormap(
+    colormaps["RdBu_r"](np.linspace(0.2, 0.8, 256))
+)  # light enough for dots and hatching
 
 
 def _label(entry: Input | Variable) -> str:
@@ -79,7 +82,7 @@ def membership_plots(probe: Probe, rules: Inference, obs: np.ndarray | None) -> 
 def surface_plots(probe: Probe, surfaces: list[Surface]) -> Figure:
     inputs, actions = probe.policy.manifest.spaces.inputs, probe.policy.manifest.spaces.actions
     figure, panels = style.panels(len(surfaces), columns=2, height=4.2 if len(surfaces) == 1 else 3.6)
-    for axes, surface in zip(panels, surfaces, strict=True):
+    for entry, (axes, surface) in enumerate(zip(panels, surfaces, strict=True)):
         name = f"{surface.action} ({actions.unit})" if actions.unit else surface.action
         axes.set_xlabel(_label(inputs[surface.inputs[0]]))
         if len(surface.inputs) == 1:
@@ -88,7 +91,7 @@ def surface_plots(probe: Probe, surfaces: list[Surface]) -> Figure:
             continue
         if actions.kind == "discrete":
             taken = actions.start + np.arange(actions.count)
-            shades = colormaps["coolwarm"](np.linspace(0.1, 0.9, actions.count))
+            shades = _SHADES(np.linspace(0, 1, actions.count))
             norm = BoundaryNorm([*(taken - 0.5), taken[-1] + 0.5], actions.count)
             mesh = axes.pcolormesh(
                 surface.x, surface.y, surface.values, cmap=ListedColormap(shades), norm=norm, rasterized=True
@@ -97,7 +100,10 @@ def surface_plots(probe: Probe, surfaces: list[Surface]) -> Figure:
                 taken, labels=choice_names(actions)
             )
         else:
-            mesh = axes.pcolormesh(surface.x, surface.y, surface.values, cmap="coolwarm", rasterized=True)
+            bounds = Normalize(actions.low[entry], actions.high[entry])
+            mesh = axes.pcolormesh(
+                surface.x, surface.y, surface.values, cmap=_SHADES, norm=bounds, rasterized=True
+            )
             figure.colorbar(mesh, ax=axes, label=name)
         if surface.covered and not np.all(surface.covered):
             axes.contourf(
@@ -108,7 +114,8 @@ def surface_plots(probe: Probe, surfaces: list[Surface]) -> Figure:
                 colors="none",
                 hatches=["//"],
             )
-        axes.scatter(*probe.visited[:, surface.inputs].T, s=4, color=style.INK, alpha=0.5, linewidths=0)
+        x, y = probe.visited[:, surface.inputs].T
+        axes.scatter(x, y, s=4, color=style.INK, alpha=0.5, linewidths=0)
         axes.set(
             ylabel=_label(inputs[surface.inputs[1]]),
             xlim=surface.x[:: len(surface.x) - 1],
@@ -136,7 +143,7 @@ def share_bars(explanation: Explanation, names: list[str], shares: list[list[flo
 
 
 def worth_bars(explanation: Explanation) -> Figure:
-    worths = sorted(explanation.worths, key=lambda each: (-(each.loss or 0), -each.mean_firing))[:_MOST_BARS]
+    worths = by_worth(explanation)[:_MOST_BARS]
     names = [f"rule {each.number}" for each in worths]
     figure, panels = style.panels(1 + len(explanation.scores), height=0.7 + 0.22 * len(names))
     _bars(panels[0], names, np.array([each.mean_firing for each in worths]), "Mean firing")

@@ -38,7 +38,7 @@ def views(explanation: Explanation, decision: Decision) -> dict[str, np.ndarray]
     each, names = np.eye(len(explanation.outputs)), explanation.outputs
     if not decision.margins:
         return dict(zip(names, each, strict=True))
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for index, margin in enumerate(decision.margins):
         found |= {names[place]: each[place] for place in margin.outputs}
         if len(margin.outputs) == 2:
@@ -70,6 +70,12 @@ def firing_by_rule(explanation: Explanation) -> dict[int, np.ndarray]:
             if rule.number is not None:
                 firing.setdefault(rule.number, np.zeros(len(explanation.decisions)))[step] = rule.firing
     return dict(sorted(firing.items(), key=lambda pair: -pair[1].sum()))
+
+
+def by_worth(explanation: Explanation) -> list[anatomy.RuleWorth]:
+    """The rules whose absence changes the score most, for better or worse, come first."""
+    changes = {each.number: np.nan_to_num(abs(each.loss or 0), nan=np.inf) for each in explanation.worths}
+    return sorted(explanation.worths, key=lambda each: (-changes[each.number], -each.mean_firing))
 
 
 def _premises(manifest: Manifest) -> dict[int, str]:
@@ -186,7 +192,7 @@ def _steps(manifest: Manifest, explanation: Explanation, rows: int) -> Iterator[
 def _worths(manifest: Manifest, explanation: Explanation, rows: int) -> Part:
     worths, premises = explanation.worths, _premises(manifest)
     metric = next(iter(explanation.scores), None)
-    ranked = sorted(worths, key=lambda each: (-np.nan_to_num(each.loss or 0, nan=np.inf), -each.mean_firing))
+    ranked = by_worth(explanation)
     table = [
         {"rule": str(each.number), "mean firing": each.mean_firing}
         | ({f"{metric} lost without it": each.loss} if metric else {})
@@ -197,13 +203,13 @@ def _worths(manifest: Manifest, explanation: Explanation, rows: int) -> Part:
     named = f": {', '.join(dead[:30])}{', ...' if len(dead) > 30 else ''}" if dead else ""
     sentences = [
         f"{len(dead):,} of {counted(len(worths), 'rule')} {'is' if len(dead) == 1 else 'are'} dead{named}.",
-        f"A dead rule never reaches {anatomy.DEAD:.0%} of the strongest rule's firing in the validation episodes.",
+        f"A dead rule never reaches {anatomy.DEAD:.0%} of the strongest rule's firing in validation.",
     ]
     if metric:
         subject = measure(metric, explanation.condition or "default")
         sentences.append(f"With all rules, the validation {subject} is {number(explanation.scores[metric])}.")
     if len(worths) > rows:
-        sentences.append(f"The table shows the {rows} that are missed most; --json has all.")
+        sentences.append(f"The table shows the {rows} that matter most; --json has all.")
     return Part("worth", "What each rule is worth", sentences, table_of(table))
 
 
@@ -211,12 +217,12 @@ def _coverage(explanation: Explanation, uncovered: anatomy.Uncovered) -> Part:
     sentences = [
         f"No rule covers {uncovered.share_of_range:.1%} of the range that training covered, and "
         f"{uncovered.share_of_visited:.1%} of the recorded states.",
-        f"A rule covers a point where all its memberships reach {anatomy.COVERED}; elsewhere the nearest rules act.",
+        f"A rule covers a point where all its memberships reach {anatomy.COVERED}.",
         *(
             f"No set covers {gap.input} from {number(gap.low)} to {number(gap.high)}."
             for gap in uncovered.gaps[:12]
         ),
-        "The worst covered observations are:" if uncovered.examples else "",
+        "The table has the worst covered observations." if uncovered.examples else "",
     ]
     examples = table_of(dict(zip(explanation.inputs, obs, strict=True)) for obs in uncovered.examples)
     return Part("coverage", "Where no rule reaches", sentences, examples or None)

@@ -73,7 +73,7 @@ def open_model(store: Store, address: str) -> tuple[str, Callable[[str], bytes]]
     version = _model_version(store, address)
     if _CONTENT not in version.tags:
         raise InputError(f"{address} was not registered by a sweep.")
-    root, _, content = version.source.rpartition(f"/{_MODELS}/")
+    root, _, content = str(version.source).rpartition(f"/{_MODELS}/")
     artifacts = FolderArtifacts(store.folder, root) if store.folder else ServerArtifacts(store.uri, root)
 
     def read(name: str) -> bytes:
@@ -99,8 +99,8 @@ def find_run(store: Store, run_id: str) -> tuple["StoredSweep", "StoredRun"]:
                 return sweep, sweep.run(variant.name, planned.seed)
     if found.data.tags.get(layout.KIND) == "run":
         raise InputError(
-            f"Run {run_id} is superseded: the sweep {sweep.name!r} no longer has its settings. Run the sweep with "
-            "them again, which trains nothing anew, or pull it by its models:/ address if it once won."
+            f"Run {run_id} is superseded: the sweep {sweep.name!r} no longer has its settings. Run the "
+            "sweep with them again, which trains nothing, or use its models:/ address if it once won."
         )
     raise InputError(
         f"Run {run_id} ({found.info.run_name}) has no checkpoint. Name one seed's run, or the sweep."
