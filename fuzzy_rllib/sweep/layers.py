@@ -31,6 +31,8 @@ def as_layer(settings: dict[str, Any]) -> Layer:
 def overlay(under: Layer, over: Layer) -> Layer:
     """`over` wins key by key. A section that names another environment, algorithm or policy starts afresh."""
     kept = {section: value for section, value in under.items() if not _changes_kind(section, under, over)}
+    if isinstance(over.get("algorithm"), dict) and "env_steps" in over["algorithm"]:
+        kept = without(kept, {("algorithm", "updates")})  # the earlier budget would replace the later one
     return _merge(kept, over)
 
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from fuzzy_rllib.policies.registry import POLICIES
 from fuzzy_rllib.records import Plan
 from fuzzy_rllib.sweep.variant import VariantSettings
 
@@ -75,6 +76,16 @@ def test_set_wins_over_every_variant_that_has_the_setting_and_names_stay_true(va
 def test_set_can_swap_a_policy_in_either_order(variants_of, order):
     variants = variants_of("", *["policy.name=mlp", "policy.hidden=[3]"][::order])
     assert setting(variants, "policy", "hidden") == {"default": [3]}
+
+
+def test_a_later_budget_in_steps_wins_over_an_earlier_one_in_updates(plan_of):
+    plan = plan_of("algorithm: {name: ppo, updates: 100_000}", "algorithm.env_steps=2048")
+    assert VariantSettings.model_validate(plan.variants[0].settings).algorithm.total_env_steps() == 2048
+
+
+def test_a_default_that_depends_on_the_policy_is_written_into_the_plan(variants_of):
+    for name, variant in variants_of("variants: {mlp: {policy: mlp}, tsk_grid: {policy: tsk_grid}}").items():
+        assert variant.settings["algorithm"]["lr"] == POLICIES[name].default_lr
 
 
 def test_set_reaches_the_sweeps_own_keys(plan_of):
@@ -176,7 +187,7 @@ def test_a_sweep_that_cannot_work_is_refused_with_its_cause(refusal, text, expec
 
 def test_planning_loads_neither_ray_nor_mlflow_nor_optuna():
     script = (
-        "import sys; from fuzzy_rllib.sweep.planning import make_plan; make_plan('ppo_anfis_cartpole');"
+        "import sys; from fuzzy_rllib.sweep.planning import make_plan; make_plan('ppo_anfis_search');"
         "print({'ray', 'mlflow', 'optuna'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
