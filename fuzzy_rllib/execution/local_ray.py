@@ -25,6 +25,7 @@ _SETTINGS = {
     "RAY_prestart_worker_first_driver": "0",
     "RAY_process_group_cleanup_enabled": "0",  # or workers would leave the group that the guard clears
     "RAY_worker_niceness": "0",  # as nice as the command, where Ray would add 15
+    "RAY_worker_register_timeout_seconds": "600",  # a crowded machine can take over the usual minute
     "MLFLOW_DISABLE_TELEMETRY": "true",  # a user's module may import these two
     "ORT_DISABLE_TELEMETRY": "1",
     "OMP_NUM_THREADS": "1",

@@ -32,6 +32,7 @@ def complete(
     with Progress(plan.select, quiet) as progress:
         progress.warn(plan.warnings)
         _train(plan, code, store, pool, progress)
+        progress.publishing()
         publish(store, plan.name)
         stored = store.read(plan.name)
         registration = register_winner(stored)

@@ -41,12 +41,14 @@ class _Load:
         return repr([settings.env, settings.policy, whole_numbers]), round(updates_per_step, 1), sizes
 
     def seconds(self, pace: Pace) -> tuple[float, float]:
-        """One cohort's time in training alone, and with every evaluation episode as long as it can be."""
-        evaluation, learns = self.settings.evaluation, self.trains and self.settings.algorithm.config
-        training = pace.update * self.settings.algorithm.total_updates() if learns else 0.0
-        validations = len(evaluation.conditions) + (evaluation.validations + 1 if learns else 0)
-        step = validations * pace.validation_step + len(evaluation.conditions) * pace.test_step
-        return training, training + step * pace.episode_limit
+        """One cohort's time if evaluation episodes end at once, and if they last as long as they can."""
+        evaluation, algorithm = self.settings.evaluation, self.settings.algorithm
+        conditions, validation, test = len(evaluation.conditions), pace.validation_step, pace.test_step
+        least, step = conditions * (validation.once + test.once), conditions * (validation.each + test.each)
+        if self.trains and algorithm.config:
+            least += pace.update.once + pace.update.each * algorithm.total_updates() + validation.once
+            step += (evaluation.validations + 1) * validation.each
+        return least, least + step * pace.episode_limit
 
 
 def estimate(

@@ -6,9 +6,11 @@ import statistics
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import psutil
+import torch._dynamo  # noqa: F401 - or the first optimizer would, on the clock
 
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import build_algorithm, repeatable_arithmetic
@@ -23,14 +25,20 @@ _TRAINING_SECONDS = 1.0
 _PLAYING_STEPS = 30
 
 
+class Cost(NamedTuple):
+    """In seconds, for the whole cohort."""
+
+    once: float = 0.0
+    """Building and tracing."""
+    each: float = 0.0
+
+
 @dataclass(frozen=True)
 class Pace:
-    """A whole cohort's costs, in seconds."""
-
-    update: float
+    update: Cost
     """With its share of the sampling."""
-    validation_step: float
-    test_step: float
+    validation_step: Cost
+    test_step: Cost
     """One step of all the episodes."""
     episode_limit: int
     """In steps."""
@@ -45,13 +53,14 @@ def probe(settings: VariantSettings, seeds: int) -> Pace:
     with closing(make_env(settings.env)) as env:
         limits = [settings.env.evaluation_step_limit, env.spec and env.spec.max_episode_steps]
     with repeatable_arithmetic():
-        update, memory = _train(cohort) if settings.algorithm.config else (0.0, _memory())
+        update, memory = _train(cohort) if settings.algorithm.config else (Cost(), _memory())
         validation_step = _play(cohort, settings.evaluation.validation_episodes)
         test_step = _play(cohort, settings.evaluation.episodes)
     return Pace(update, validation_step, test_step, min(limit for limit in limits if limit), memory)
 
 
-def _train(cohort: CohortSpec) -> tuple[float, int]:
+def _train(cohort: CohortSpec) -> tuple[Cost, int]:
+    begun = time.perf_counter()
     algorithm = build_algorithm(cohort)
 
     def iterate() -> None:
@@ -65,7 +74,8 @@ def _train(cohort: CohortSpec) -> tuple[float, int]:
         started, before = time.perf_counter(), algorithm.updates
         while algorithm.updates == before or time.perf_counter() - started < _TRAINING_SECONDS:
             iterate()
-        return (time.perf_counter() - started) / (algorithm.updates - before), _memory()
+        each = (time.perf_counter() - started) / (algorithm.updates - before)
+        return Cost(max(0.0, started - begun - before * each), each), _memory()
     finally:
         algorithm.stop()
 
@@ -86,7 +96,8 @@ class _TimedArena(Arena):
         return super()._decide(obs)
 
 
-def _play(cohort: CohortSpec, episodes: int) -> float:
+def _play(cohort: CohortSpec, episodes: int) -> Cost:
+    begun = time.perf_counter()
     with seeded(0):
         policies = [cohort.policy.build(cohort.task) for _ in cohort.seeds]
     with closing(_TimedArena(policies, cohort.task, cohort.env, episodes)) as arena:
@@ -97,7 +108,7 @@ def _play(cohort: CohortSpec, episodes: int) -> float:
                     if isinstance(played, Exception):
                         raise played
     step = statistics.median(later - earlier for earlier, later in itertools.pairwise(arena.moments))
-    return step * math.ceil(episodes / MAX_WAVE)
+    return Cost(arena.moments[1] - begun, step * math.ceil(episodes / MAX_WAVE))
 
 
 def _memory() -> int:

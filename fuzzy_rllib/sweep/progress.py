@@ -50,10 +50,10 @@ class Progress:
             redirect_stdout=False,
             disable=quiet or not self._console.is_interactive,
         )
-        self._whole: rich.progress.TaskID | None = None
+        self._whole = self._bars.add_task("all runs", total=None, note="starting")
         self._expected: Counter[str] = Counter()
-        self._ended = 0
-        self._states: dict[str, _VariantState] = {}
+        self._ended = self._total = 0
+        self._states: dict[str, _VariantState] = {}  # of the variants under way
         self._search_bars: dict[str, rich.progress.TaskID] = {}
         self._started = self._last_line = time.monotonic()
 
@@ -75,10 +75,11 @@ class Progress:
             self.say(f"Warning: {warning}", "yellow")
 
     def open(self, plan: Plan, missing: list[Cohort], workers: int) -> None:
-        """Say what there is to do, and begin the bar for all of it."""
+        """Say what there is to do."""
         for cohort in missing:
             self._expected[cohort.variant.name] += len(cohort.runs)
-        runs, lacking = sum(len(variant.runs) for variant in plan.variants), self._expected.total()
+        runs = sum(len(variant.runs) for variant in plan.variants)
+        lacking = self._total = self._expected.total()
         if not missing:
             self.say(f"{plan.name}: nothing to train; {counted(runs, 'run')} done before")
             return
@@ -90,15 +91,14 @@ class Progress:
         }
         tasks = ", ".join(f"{counted(count, 'run')} {task}" for task, count in counts.items() if count)
         self.say(f"{plan.name}: {tasks}; {counted(workers, 'worker')}")
-        self._whole = self._bars.add_task("all runs", total=None, note="starting workers")
 
     def expect(self, variant: Variant, runs: int) -> None:
+        """Correct a variant's count, now that its search and its twins have ended."""
+        self._total += runs - self._expected[variant.name]
         self._expected[variant.name] = runs
-        if runs:
-            self._states[variant.name] = _VariantState(runs)
 
     def begin(self, cohort: Cohort) -> None:
-        state = self._states[cohort.variant.name]
+        state = self._state(cohort.variant)
         if any(seed in state.shares for seed in cohort.seeds):
             self.say(f"{cohort.variant.name}: a worker died; starting {_seeds(cohort.seeds)} again", "yellow")
         state.shares |= dict.fromkeys(cohort.seeds, 0.0)
@@ -116,12 +116,11 @@ class Progress:
             under_way = [
                 f"{name} {sum(state.shares.values()) / state.runs:.0%}"
                 for name, state in self._states.items()
-                if state.shares
             ]
             self.say(f"{self._count()}; under way: {', '.join(under_way)}")
 
     def finish(self, variant: Variant, outcomes: list[RunOutcome]) -> None:
-        state = self._states[variant.name]
+        state = self._state(variant)
         troubled: dict[str, list[int]] = defaultdict(list)
         for outcome in outcomes:
             state.shares[outcome.seed] = 1.0
@@ -159,24 +158,32 @@ class Progress:
         self.say(f"{variant.name}, trial {trial.number} ({_values(trial)}) {result}", style)
         note = f"best {variant.search.metric} {number(best.score)}" if best else ""
         self._bars.update(self._search_bars[variant.name], completed=len(trials), note=note)
+        self._redraw_whole()
 
     def end_search(self, variant: Variant, best: SearchTrial | None) -> None:
         self._bars.remove_task(self._search_bars.pop(variant.name))
         if best:
             self.say(f"{variant.name}: trial {best.number} wins ({_values(best)})", "bold")
 
+    def publishing(self) -> None:
+        self._bars.update(self._whole, note="writing the report")
+
+    def _state(self, variant: Variant) -> _VariantState:
+        return self._states.setdefault(variant.name, _VariantState(self._expected[variant.name]))
+
     def _count(self) -> str:
-        return f"{self._ended} of {self._expected.total()} runs"
+        return f"{self._ended} of {self._total} runs"
 
     def _redraw(self, state: _VariantState) -> None:
         if state.bar is not None:
             scores = list(state.scores.values())
             note = f"validation {self._metric} {number(statistics.fmean(scores))}" if scores else ""
             self._bars.update(state.bar, completed=sum(state.shares.values()), note=note)
-        if self._whole is not None:
-            unended = sum(sum(other.shares.values()) - other.ended for other in self._states.values())
-            total = self._expected.total()
-            self._bars.update(self._whole, total=total, completed=self._ended + unended, note=self._count())
+        self._redraw_whole()
+
+    def _redraw_whole(self) -> None:
+        unended = sum(sum(state.shares.values()) - state.ended for state in self._states.values())
+        self._bars.update(self._whole, total=self._total, completed=self._ended + unended, note=self._count())
 
 
 def _text_column(template: str) -> rich.progress.TextColumn:

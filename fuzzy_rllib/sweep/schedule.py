@@ -1,5 +1,6 @@
 """What the workers do next: searches before their winners, teachers before their students, longest first."""
 
+import bisect
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -23,9 +24,7 @@ class Schedule:
     def __init__(self, plan: Plan, code: work.UserCode, writer: "SweepWriter", progress: Progress) -> None:
         self.code, self.writer, self.progress = code, writer, progress
         self._unopened = [variant.name for variant in plan.variants]
-        self._unended: dict[str, set[int]] = {
-            name: set() for name in self._unopened
-        }  # once open, its seeds left
+        self._unended: dict[str, set[int]] = {name: set() for name in self._unopened}  # the seeds under way
         self._claimed: set[str] = set()  # identities that an open variant works on
         self._may_open_more = True
         self._waiting: list[Cohort] = []  # the next to start is last
@@ -39,10 +38,12 @@ class Schedule:
         self._conclude_searches()
         while self._may_open_more:
             self._may_open_more = False
-            self._unopened = [name for name in self._unopened if not self._open(self.variants[name])]
-            self._waiting.sort(
-                key=lambda cohort: (cohort.variant.name in self._teachers, cohort.rough_seconds)
-            )
+            candidates, self._unopened = self._unopened, []
+            for name in candidates:
+                if self._must_wait(self.variants[name]):
+                    self._unopened.append(name)
+                else:
+                    self._open(self.variants[name])
         for search in self._searches.values():
             while search.waiting and pool.free:
                 pool.submit(search.waiting.pop(0))
@@ -65,6 +66,10 @@ class Schedule:
         if not self._unended[variant.name]:
             self._end(variant)
 
+    def teacher_runs(self, variant: Variant, seeds: set[int]) -> list[PlannedRun]:
+        runs = self.variants[variant.teacher].runs if variant.teacher else []
+        return [run for run in runs if run.seed in seeds]
+
     def _follow(self, plan: Plan) -> None:
         self._plan, self._undecided = plan, undecided(plan)
         self.variants = {variant.name: variant for variant in plan.variants}
@@ -86,37 +91,42 @@ class Schedule:
             else:
                 self._search_faults[name] = f"the search for {name} failed: {ended.fault}"
 
-    def _open(self, variant: Variant) -> bool:
-        """Form a variant's cohorts and fail the runs that cannot start; False if it must wait longer."""
-        fault = self._search_faults.get(variant.name) or self._search_faults.get(variant.parent or "")
-        identities = {run.identity for run in variant.runs}
-        if variant.teacher in self._unended or not identities.isdisjoint(self._claimed):
-            return False
-        if variant.name in self._undecided and not fault:
-            if self._searches:
-                return False
-            fault = "it waits for a search that failed"
-        self._claimed |= identities  # a twin that differs only in evaluation must not train them too
+    def _must_wait(self, variant: Variant) -> bool:
+        if variant.teacher in self._unended or (variant.name in self._undecided and self._searches):
+            return True
+        # A twin, which differs only in its evaluation, must not train the same weights at the same time.
+        return any(run.identity in self._claimed for run in variant.runs)
 
+    def _open(self, variant: Variant) -> None:
+        self._claimed |= {run.identity for run in variant.runs}
         needs = {run.seed: need for run in variant.runs if (need := self.writer.need(run))}
         self._unended[variant.name] = set(needs)
         self.progress.expect(variant, len(needs))
         if not needs:
             self._end(variant)
-        elif stranded := list(needs) if fault else self._untaught(variant, set(needs)):
-            for seed in stranded:
-                self.writer.start(variant, [seed], evaluate_only=needs.pop(seed) == "evaluate")
-            failure = Failure(fault or f"its teacher, {variant.teacher}, failed", traceback="")
-            self.record(variant, [RunOutcome(seed, failure=failure) for seed in stranded])
-        self._waiting += form_cohorts(variant, lambda run: needs.get(run.seed))
-        return True
+        elif stranded := self._stranded(variant, set(needs)):
+            for outcome in stranded:
+                self.writer.start(
+                    variant, [outcome.seed], evaluate_only=needs.pop(outcome.seed) == "evaluate"
+                )
+            self.record(variant, stranded)
+        for cohort in form_cohorts(variant, lambda run: needs.get(run.seed)):
+            bisect.insort(self._waiting, cohort, key=self._urgency)
 
-    def _untaught(self, variant: Variant, seeds: set[int]) -> list[int]:
-        return [run.seed for run in self.teacher_runs(variant, seeds) if self.writer.need(run) == "train"]
+    def _stranded(self, variant: Variant, seeds: set[int]) -> list[RunOutcome]:
+        """The runs that fail without starting, for want of a search's winner or of a teacher."""
+        if variant.name in self._undecided:
+            fault = self._search_faults.get(variant.name) or self._search_faults.get(variant.parent or "")
+            reason = fault or "it waits for a search that failed"
+        else:
+            seeds = {
+                run.seed for run in self.teacher_runs(variant, seeds) if self.writer.need(run) == "train"
+            }
+            reason = f"its teacher, {variant.teacher}, failed"
+        return [RunOutcome(seed, failure=Failure(reason, traceback="")) for seed in sorted(seeds)]
 
-    def teacher_runs(self, variant: Variant, seeds: set[int]) -> list[PlannedRun]:
-        runs = self.variants[variant.teacher].runs if variant.teacher else []
-        return [run for run in runs if run.seed in seeds]
+    def _urgency(self, cohort: Cohort) -> tuple[bool, float]:
+        return cohort.variant.name in self._teachers, cohort.rough_seconds
 
     def _end(self, variant: Variant) -> None:
         del self._unended[variant.name]
