@@ -10,7 +10,22 @@ os.environ |= {
 }
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
+import pytest
 from hypothesis import settings
+
+from fuzzy_rllib.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs `fuzzy-rllib ...` in this process, for its exit status, output and errors."""
+
+    def run(*words):
+        with pytest.raises(SystemExit) as stop:
+            main(list(map(str, words)))
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -9,5 +9,6 @@ variants:
   linear: {policy: {rules: 1}}
   neural: {policy: {name: mlp, hidden: [64, 64]}}
 compare:
-  - {baseline: neural, metric: return}
-  - {baseline: linear, variants: [fuzzy], metric: return}
+  # Is each within 10 of the neural policy's return? How soon does each reach 475?
+  - {baseline: neural, metric: return, margin: 10, threshold: 475}
+select: {variants: [fuzzy]}

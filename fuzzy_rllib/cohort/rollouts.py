@@ -72,9 +72,8 @@ class CohortEnvs:
         if len(ended):
             self._restart(ended)
         links = None if step.link_rewards is None else self._by_seed(step.link_rewards)
-        return Transition(
-            *map(self._by_seed, (step.obs, step.reward, step.terminated, step.truncated)), links
-        )
+        next_obs, reward, terminated, truncated = map(self._by_seed, step[:4])
+        return Transition(next_obs, reward, terminated, truncated, links)
 
     def stop(self, position: int, cause: Exception) -> None:
         self.stopped.setdefault(position, cause)

@@ -7,14 +7,14 @@ from typing import Any
 
 from fuzzy_rllib.execution.pool import usable_cpus
 from fuzzy_rllib.records import Variant
-from fuzzy_rllib.sweep.cohorts import untrained
+from fuzzy_rllib.sweep.cohorts import Need, untrained
 from fuzzy_rllib.sweep.dependencies import undecided
 from fuzzy_rllib.sweep.planning import make_plan, plan_as_json
 from fuzzy_rllib.sweep.reading import locate
 from fuzzy_rllib.sweep.searching import usable_trials, with_stored_winners
 from fuzzy_rllib.tracking.store import Store
 
-_TALLIES = {None: "done", "train": "to_train", "evaluate": "to_evaluate"}
+_TALLIES: dict[Need, str] = {None: "done", "train": "to_train", "evaluate": "to_evaluate"}
 
 
 def plan(

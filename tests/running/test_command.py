@@ -10,8 +10,6 @@ import time
 import psutil
 import pytest
 
-from fuzzy_rllib.cli import main
-
 DQN = {"name": "dqn", "env_steps": 32, "learning_starts": 8, "batch_size": 4}
 
 
@@ -34,12 +32,6 @@ def strict(text):
     return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
 
 
-def command(capsys, *words):
-    with pytest.raises(SystemExit) as stop:
-        main(list(map(str, words)))
-    return stop.value.code, *capsys.readouterr()
-
-
 def loaded_by(*words):
     script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import fuzzy_rllib.__main__"
     ended = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True, check=True)
@@ -55,8 +47,8 @@ def test_plan_loads_no_ray_and_without_a_store_no_mlflow(new_study):
     assert not loaded_by("plan", study.sweep, "--store", study.store) & {"ray", "mlflow"}
 
 
-def test_plan_prints_only_json_though_the_plant_prints(study, capsys):
-    status, out, _ = command(capsys, "plan", study.sweep, "--json", "--store", study.store)
+def test_plan_prints_only_json_though_the_plant_prints(study, command):
+    status, out, _ = command("plan", study.sweep, "--json", "--store", study.store)
     plan = strict(out)
     assert (status, plan["name"], plan["runs"], plan["variants"][0]["seeds"]) == (0, "line", 2, [0, 1])
 
@@ -71,9 +63,9 @@ def test_plan_prints_only_json_though_the_plant_prints(study, capsys):
         (["--debug", "--seed", "9"], "no seed 9"),
     ],
 )
-def test_bad_input_exits_2_with_nothing_written(new_study, capsys, words, cause):
+def test_bad_input_exits_2_with_nothing_written(new_study, command, words, cause):
     study = new_study(with_store=False)
-    status, out, err = command(capsys, "run", study.sweep, "--store", study.store, *words)
+    status, out, err = command("run", study.sweep, "--store", study.store, *words)
     message = err.replace("the plant says hello\n", "")
     assert (status, out.replace("the plant says hello\n", "")) == (2, "")
     assert message.startswith("Error: ")

@@ -39,7 +39,7 @@ class DQNModule(PolicyModule, QNetAPI, TargetNetworkAPI):
         # RLlib's own rule never draws an action whose value is exactly 0.
         epsilon = self.model_config["epsilon"]  # a number, or points (step, value)
         if isinstance(epsilon, list):
-            epsilon = np.interp(t, *zip(*epsilon, strict=True))
+            epsilon = np.interp(t, *np.transpose(epsilon))
         greedy = self._forward_inference(batch)[Columns.ACTIONS]
         random = torch.randint_like(greedy, self.task.out_dim)
         return {Columns.ACTIONS: torch.where(torch.rand(len(greedy)) < epsilon, random, greedy)}
