@@ -8,7 +8,9 @@ algorithm:
   name: distill
   teacher: teacher
   env_steps: 6000                   # 30 episodes of fine-tuning
-  lr: 5e-4
+  lr: 1.5e-4
+  offline_lr: 3e-2
+  l1: 1                             # empties the rules that are seldom used, so that pruning keeps the actions
   monotonic_inputs: [0, 1]          # plant: the force should rise with the error and with its rate
 policy: {name: tsk_grid, memberships: 7, width: 0.9}
 
@@ -32,9 +34,10 @@ variants:
     grid: {policy.memberships: [5, 7]}
     evaluation.analyses: [fidelity, rule_usage, pruning, surface]
   direct:                           # rewards only, for as many episodes as teacher and student together
-    algorithm: {name: dqn, env_steps: 26000, lr: 5e-4, l1: 1e-4, monotonic_inputs: [0, 1]}
+    algorithm: {name: dqn, env_steps: 26000, lr: 5e-2, l1: 1e-4, monotonic_inputs: [0, 1]}
     evaluation.analyses: [rule_usage, pruning, surface]
   linear:                           # one rule: what the other 342 must improve on
+    algorithm: {offline_lr: 1, lr: 5e-4, l1: 1e-4}
     policy: {name: tsk, rules: 1}
   pid: {algorithm: {name: none}, policy: {name: pid, kp: 35, kd: 8, ki: 2}}       # plant
   lqr: {algorithm: {name: none}, policy: {name: lqr}}                             # plant: metadata["lqr"]
@@ -44,6 +47,9 @@ ablations:
   - of: distilled/memberships=7
     variants:
       no_fine_tuning: {algorithm.env_steps: 0, evaluation.analyses: [fidelity]}
+      for_accuracy:                 # the settings with the least validation error, prunable or not
+        algorithm: {lr: 5e-4, l1: 0.4}
+        evaluation.analyses: [pruning]
       no_randomisation:
         algorithm.teacher: nominal_teacher
         env.kwargs: {regime: nominal}   # plant
@@ -53,10 +59,15 @@ ablations:
       matched_budget:               # all the steps and updates of teacher, labelling and student
         algorithm: {env_steps: 34192, updates_per_step: 0.80851}
         evaluation.analyses: []
+      papers_lr:                    # the only learning rate that the paper states
+        algorithm.lr: 5e-4
+        evaluation.analyses: [rule_usage, pruning]
 
 compare:
   - {name: distilled against direct, baseline: direct, variants: distilled/memberships=7}
-  - {name: distilled against direct on a matched budget, baseline: matched_budget, variants: distilled/memberships=7}
+  - {name: on a matched budget, baseline: matched_budget, variants: distilled/memberships=7}
+  - {name: at the paper's learning rate, baseline: papers_lr, variants: distilled/memberships=7}
+  - {name: both tuned for accuracy, baseline: direct, variants: for_accuracy}
   - name: the others against distilled
     baseline: distilled/memberships=7
     variants: [distilled/memberships=5, linear, teacher, pid, lqr, hand_made]

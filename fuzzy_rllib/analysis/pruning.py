@@ -14,6 +14,8 @@ from fuzzy_rllib.analysis.visits import as_table, outputs_at, visit
 from fuzzy_rllib.cohort.streams import validation_scenarios
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 from fuzzy_rllib.policies.base import PolicySettings
+from fuzzy_rllib.policies.tsk import TSK
+from fuzzy_rllib.policies.tsk_grid import GridTSK
 from fuzzy_rllib.records import Table
 
 SIZES = (8, 16, 32, 64, 96, 128)
@@ -23,6 +25,7 @@ SMALL_SIZES = (1, 2, 4, 8)
 
 def measure(subject: Subject) -> dict[str, Table]:
     task, policy = subject.checkpoint.task, subject.checkpoint.policy
+    assert isinstance(policy, TSK | GridTSK)
     tested = visit(subject, [policy])
     validated = visit(subject, [policy], validation_scenarios(subject.evaluation.episodes))
     rankings = {
@@ -60,7 +63,7 @@ def _scores(
 
 
 def _obstacle(task: Task, policy: PolicySettings, has_teacher: bool) -> str | None:
-    prunable = (policy.rule_count(task) or 0) > 1 and hasattr(policy.outline(task), "as_tsk")
+    prunable = (policy.rule_count(task) or 0) > 1 and isinstance(policy.outline(task), TSK | GridTSK)
     if prunable and isinstance(task.actions, DiscreteActions):
         return None
     return "discrete actions and two or more rules on the inputs, as `tsk` and `tsk_grid` have"

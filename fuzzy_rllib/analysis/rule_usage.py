@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 from torch import nn
@@ -11,6 +12,9 @@ from fuzzy_rllib.analysis.visits import as_table, axis_labels, in_pieces, physic
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.controller import Controller
+from fuzzy_rllib.policies.rules import RuleBase
+from fuzzy_rllib.policies.tsk import TSK
+from fuzzy_rllib.policies.tsk_grid import GridTSK
 from fuzzy_rllib.records import Table
 
 EFFECTIVE_FIRING = 0.01
@@ -38,7 +42,7 @@ class Usage:
 
 def usage_of(policy: nn.Module, task: Task, episodes: Sequence[np.ndarray]) -> Usage:
     """From each episode's observations [steps, obs_dim]."""
-    rules = Controller(policy, task).policy
+    rules = _in_float64(policy, task)
     total = peak = active = np.zeros(1)
     effective = []
     for obs in episodes:
@@ -64,7 +68,7 @@ def measure(subject: Subject) -> dict[str, Table]:
     }
     most_used = _largest(usage.mean, LISTED_RULES)
     condition, first = next(iter(played.items()))
-    firing = np.concatenate(list(in_pieces(Controller(policy, task).policy.firing, first.obs[0])))
+    firing = np.concatenate(list(in_pieces(_in_float64(policy, task).firing, first.obs[0])))
     leading = _largest(firing.max(0), LEADING_RULES)
     return {
         "rule_usage": as_table([summary]),
@@ -85,13 +89,17 @@ def measure(subject: Subject) -> dict[str, Table]:
     }
 
 
+def _in_float64(policy: nn.Module, task: Task) -> RuleBase:
+    return cast(RuleBase, Controller(policy, task).policy)
+
+
 def _largest(values: np.ndarray, count: int) -> list[int]:
     return np.argsort(-values, kind="stable")[:count].tolist()
 
 
 def _rule_names(policy: nn.Module, task: Task, indices: list[int]) -> list[str]:
     """Numbered from 1 as in a bundle, with the rule's centre where it is a short point in the inputs."""
-    if not hasattr(policy, "as_tsk") or task.obs_dim > 4:
+    if not isinstance(policy, TSK | GridTSK) or task.obs_dim > 4:
         return [f"rule {index + 1}" for index in indices]
     tsk = policy.as_tsk()
     centres = (tsk.centres.detach() * tsk.scale.radius + tsk.scale.centre).numpy().round(5) + 0.0

@@ -146,7 +146,8 @@ def _step(
     if not everyone:
         obs[~active] = 0
     truncated = active & (horizon is not None and state["t"] >= horizon)
-    reward, link_rewards = np.asarray(reward, np.float64), None
+    reward = np.asarray(reward, np.float64)
+    link_rewards: np.ndarray | None = None
     if reward.ndim == 2:
         reward, link_rewards = reward.sum(axis=1), np.where(active[:, None], reward, 0.0)
     return Step(obs, np.where(active, reward, 0.0), active & np.asarray(terminated), truncated, link_rewards)

@@ -1,6 +1,7 @@
 """Gymnasium's vectorised CartPole, with a random generator for each copy so that seeds stay independent."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv, CartPoleVectorEnv
@@ -21,7 +22,7 @@ class ArrayCartPole(ArrayPlant):
         return state["state"]
 
     def advance(self, state: State, actions: np.ndarray) -> tuple[State, ArrayLike, ArrayLike]:
-        dynamics = self._dynamics(len(actions))
+        dynamics: Any = self._dynamics(len(actions))
         dynamics.state = state["state"].T
         dynamics.prev_done[:] = False  # or it would reset those copies itself
         _, reward, terminated, _, _ = dynamics.step(actions)

@@ -48,7 +48,7 @@ class MassSpringDamper(ArrayPlant):
     """
 
     horizon = STEPS
-    metadata = {  # noqa: RUF012 - Gymnasium declares it as an instance attribute
+    metadata = {
         "render_modes": [],
         "inputs": [
             {"name": "error", "unit": "m", "range": (-2, 2)},
@@ -94,7 +94,7 @@ class MassSpringDamper(ArrayPlant):
 
     def draw(self, rng: np.random.Generator) -> dict[str, ArrayLike]:
         # Fixed values use up their draws too, so overriding one leaves the rest of a scenario as it was.
-        drawn = dict(zip(self._names, rng.uniform(self._low, self._high), strict=True))
+        drawn = dict(zip(self._names, rng.uniform(self._low, self._high, len(self._names)), strict=True))
         if rng.random() < 0.5 and self._random_sign:
             drawn["r"] = -drawn["r"]
         time = DT * np.arange(STEPS + 1)

@@ -95,6 +95,8 @@ class GridTSKSettings(PolicySettings):
     learn_premises: bool = False
     """Whether training moves and widens the sets."""
 
+    default_lr = 0.03
+
     def rule_count(self, task: Task) -> int:
         return self.memberships**task.obs_dim
 

@@ -24,7 +24,9 @@ class DistillSettings(QLearningSettings):
     offline_batch_size: Count = 256
     """Labelled states per update."""
     offline_lr: Positive = 1e-2
-    """Adam's learning rate on the labelled states; `lr` is that of fine-tuning."""
+    """Adam's learning rate on the labelled states."""
+    lr: Positive = 5e-4
+    """Adam's learning rate in fine-tuning. Larger ones undo what the teacher taught."""
     cross_entropy: NonNegative = 1.0
     """The weight of the cross-entropy with the teacher's greedy action."""
     kl: NonNegative = 4.0
