@@ -110,9 +110,9 @@ class ArrayBatch(EnvBatch):
                 continue
             for name, values in state.items():
                 self._state[name][rows] = values
-            for column, values in zip(step, alone, strict=True):
+            for column, row in zip(step, alone, strict=True):
                 if column is not None:
-                    column[rows] = values
+                    column[rows] = row
         return step
 
     def metrics(self, copy: int) -> dict[str, float]:
