@@ -23,7 +23,7 @@ import fuzzy_rllib
 from fuzzy_rllib.answers.tables import as_text, table_of
 from fuzzy_rllib.deploy.manifest import read_recording
 
-ROUNDS = 15
+ROUNDS = 10
 C_TIMER = """
 #include <stdio.h>
 #include <time.h>
@@ -53,6 +53,7 @@ def microseconds(act: Callable[[Any], object], inputs: list[Any]) -> float:
 def python_times(bundle: Path, checkpoint: Path, states: np.ndarray) -> dict[str, float]:
     """RLlib's batches are made beforehand, and its action is left as a tensor; `act` starts from NumPy."""
     policy, module = fuzzy_rllib.load_policy(bundle), RLModule.from_checkpoint(str(checkpoint))
+    states = np.tile(states, (4, 1))  # a round should outlast the refilling of the caches
     batches = [{"obs": torch.from_numpy(obs[None])} for obs in states]
     rounds = [
         (microseconds(policy.act, list(states)), microseconds(module.forward_inference, batches))

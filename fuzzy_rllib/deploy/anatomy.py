@@ -16,8 +16,8 @@ DEAD = 0.01
 """A rule is dead if it never fires with this share of the strongest rule's strength."""
 COVERED = 0.1
 """A rule covers a point if all its memberships there reach this."""
-MOST_TRIED = 512
-"""The loop is run without each of this many rules at most: the most used."""
+TRIAL_BUDGET = 2**19
+"""Rules tried x rules. Every rule of up to 724 is tried; of more, the most used that this allows."""
 _GRID, _SAMPLES, _EXAMPLES = 65, 4096, 3
 
 
@@ -131,7 +131,7 @@ def losses_without(
     alone = {group.rules[0].number for group in system.groups if len(group.rules) == 1}
     numbers = np.array(system.numbers)
     by_use = numbers[np.argsort(-rules.usage(states).mean, kind="stable")].tolist()
-    tried = [number for number in by_use if number not in alone][:MOST_TRIED]
+    tried = [number for number in by_use if number not in alone][: TRIAL_BUDGET // len(numbers)]
     kept = numbers != np.array([0, *tried])[:, None]  # no rule has the number 0
     full, *without = (each.means()[metric] for each in plant.play_subsets(rules, kept, reset_seeds))
     sign = 1 if plant.task.metrics[metric] == "max" else -1

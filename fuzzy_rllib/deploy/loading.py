@@ -13,6 +13,7 @@ from fuzzy_rllib.deploy.runtime import SingleRow, open_session
 from fuzzy_rllib.errors import InputError
 
 _FLOAT32 = np.dtype(np.float32)
+_WORKING_BYTES = 2**23
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -23,6 +24,8 @@ class Policy:
         self.manifest = manifest
         self.onnx = onnx
         self._shape = (manifest.spaces.obs_dim,)
+        # Rows at a time: the graph's working memory for one row is about the size of its constants.
+        self._block = max(1, _WORKING_BYTES // len(onnx))
         self._session = open_session(onnx)
         self._single = SingleRow(self._session, manifest.spaces.obs_dim)
 
@@ -43,7 +46,9 @@ class Policy:
             run()
             return action[0] if action.ndim == 1 else action[0].copy()
         checked = self.observations(obs)
-        (actions,) = self._session.run(["action"], {"obs": np.atleast_2d(checked)})
+        rows = np.atleast_2d(checked)
+        blocks = np.array_split(rows, len(rows) // self._block + 1)
+        actions = np.concatenate([self._session.run(["action"], {"obs": block})[0] for block in blocks])
         return actions[0] if checked.ndim == 1 else actions
 
     def observations(self, obs: ArrayLike) -> np.ndarray:

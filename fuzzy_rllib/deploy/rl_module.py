@@ -1,5 +1,6 @@
 """A checkpoint as an RLModule, for `RLModule.from_checkpoint` and RLlib's own env runners."""
 
+import logging
 from typing import Any
 
 from ray.rllib.core.columns import Columns
@@ -8,6 +9,9 @@ from torch import Tensor
 from fuzzy_rllib.algorithms.modules import PolicyModule, spaces_of
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.checkpoint import Checkpoint, read_description
+
+# Every RLModule warns that RLlib's own constructor call is deprecated.
+logging.getLogger("ray._common.deprecation").setLevel(logging.ERROR)
 
 
 class GreedyModule(PolicyModule):
@@ -18,7 +22,7 @@ class GreedyModule(PolicyModule):
 
 
 def restore(data: bytes, policy_class: str | None = None) -> GreedyModule:
-    """The module of a checkpoint. A class that the checkpoint names is imported only if the caller names it too."""
+    """A class that the checkpoint names is imported only if the caller names it too."""
     name = read_description(data)[0].settings["name"]
     if ":" in name and name != policy_class:
         raise InputError(

@@ -59,8 +59,7 @@ def compiled(files: Mapping[str, str], task: Task) -> Act | None:
 
 def _compare(name: str, act: Act, recording: Recording, task: Task) -> str:
     states, expected = np.array(recording.states, np.float32), np.array(recording.actions)
-    actions = np.concatenate([act(block) for block in np.array_split(states, len(states) // 16 + 1)])
-    actions = actions.reshape(expected.shape)
+    actions = act(states).reshape(expected.shape)
     spaces = task.actions
     allowed = 0.0 if isinstance(spaces, DiscreteActions) else TOLERANCE * np.subtract(spaces.high, spaces.low)
     agrees = (np.abs(actions - expected) <= allowed).all(axis=1)

@@ -97,7 +97,7 @@ def surface_plots(probe: Probe, surfaces: list[Surface]) -> Figure:
                 surface.x, surface.y, surface.values, cmap=ListedColormap(shades), norm=norm, rasterized=True
             )
             figure.colorbar(mesh, ax=axes, label=surface.action).set_ticks(
-                taken, labels=choice_names(actions)
+                taken.tolist(), labels=choice_names(actions)
             )
         else:
             bounds = Normalize(actions.low[entry], actions.high[entry])

@@ -200,9 +200,9 @@ def _worths(manifest: Manifest, explanation: Explanation, rows: int) -> Part:
         for each in ranked[:rows]
     ]
     dead = [str(each.number) for each in worths if each.dead]
-    named = f": {', '.join(dead[:30])}{', ...' if len(dead) > 30 else ''}" if dead else ""
+    named = f" ({', '.join(dead[:30])}{', ...' if len(dead) > 30 else ''})" if dead else ""
     sentences = [
-        f"{len(dead):,} of {counted(len(worths), 'rule')} {'is' if len(dead) == 1 else 'are'} dead{named}.",
+        f"Dead rules: {len(dead):,} of {len(worths):,}{named}.",
         f"A dead rule never reaches {anatomy.DEAD:.0%} of the strongest rule's firing in validation.",
     ]
     if metric:
@@ -215,7 +215,7 @@ def _worths(manifest: Manifest, explanation: Explanation, rows: int) -> Part:
 
 def _coverage(explanation: Explanation, uncovered: anatomy.Uncovered) -> Part:
     sentences = [
-        f"No rule covers {uncovered.share_of_range:.1%} of the range that training covered, and "
+        f"Without a covering rule: {uncovered.share_of_range:.1%} of the range that training covered, and "
         f"{uncovered.share_of_visited:.1%} of the recorded states.",
         f"A rule covers a point where all its memberships reach {anatomy.COVERED}.",
         *(

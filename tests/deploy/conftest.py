@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 
-from fuzzy_rllib.cli import main
 from fuzzy_rllib.deploy.artifacts import record
 from fuzzy_rllib.deploy.bundle import assemble
 from fuzzy_rllib.deploy.extraction import rule_system
@@ -180,15 +179,3 @@ def table(trained, tmp_path_factory):
     out = tmp_path_factory.mktemp("table")
     trained.pull(out, variant="table")
     return out
-
-
-@pytest.fixture
-def command(capsys):
-    """Runs `fuzzy-rllib ...` in this process, for its exit status, output and errors."""
-
-    def run(*words):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, words)))
-        return stop.value.code, *capsys.readouterr()
-
-    return run

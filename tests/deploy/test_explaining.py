@@ -118,7 +118,10 @@ def test_the_policy_view_finds_dead_rules_and_what_each_is_worth(table, command)
     assert surface["inputs"] == [0, 1]
     assert (np.diff(surface["values"], axis=0) >= 0).all()
     assert (np.diff(surface["values"], axis=1) >= 0).all()
-    assert "of 25 rules are dead" in command("explain", table)[1]
+    assert (
+        f"Dead rules: {sum(each['dead'] for each in worths.values())} of 25 (1, "
+        in command("explain", table)[1]
+    )
 
 
 def test_a_gap_between_sets_is_found_also_without_the_plant(make, tmp_path):

@@ -273,12 +273,15 @@ def test_mlflow_loads_and_serves_the_champion(trained, table, monkeypatch):
         port = probe.getsockname()[1]
     words = ["-m", "mlflow", "models", "serve", "-m", address, "--env-manager", "local", "--port", str(port)]
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    with subprocess.Popen([sys.executable, *words], env=os.environ | path, start_new_session=True) as server:
+    with subprocess.Popen(
+        [sys.executable, *words], env=os.environ | path, stderr=subprocess.PIPE, start_new_session=True
+    ) as server:
         try:
             answer = _post_when_up(server, port, {"inputs": states.tolist()})
             refusal = _post_when_up(server, port, {"inputs": [[0, 0]]})
         finally:
             os.killpg(server.pid, signal.SIGTERM)
+            server.communicate()  # until its child has gone too
     assert answer.json()["predictions"] == expected.tolist()
     assert refusal.status_code == 400
 
