@@ -1,6 +1,8 @@
 import sys
 import types
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -31,6 +33,15 @@ class Gated(nn.Module):
         return self.last(self.first(obs).sigmoid() @ self.mixing * nn.functional.softplus(self.again(obs)))
 
 
+class Projected(nn.Linear):
+    def __init__(self, obs_dim, out_dim, draw):
+        super().__init__(obs_dim, out_dim)
+        self.projection = torch.tensor(draw(size=(obs_dim, obs_dim))).float()
+
+    def forward(self, obs):
+        return super().forward(obs @ self.projection)
+
+
 @pytest.fixture(autouse=True)
 def mine(monkeypatch):
     module = types.ModuleType("mine")
@@ -39,6 +50,9 @@ def mine(monkeypatch):
     module.Batched = lambda inputs, outputs: nn.Sequential(
         nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs)
     )
+    module.Unsaved = partial(Projected, draw=np.random.normal)
+    module.Unseeded = partial(Projected, draw=np.random.default_rng(0).normal)
+    module.Quitting = lambda inputs, outputs: sys.exit()
     module.Narrow = lambda inputs, outputs: nn.Linear(inputs, 1)
     module.Function = lambda inputs, outputs: torch.tanh
     monkeypatch.setitem(sys.modules, "mine", module)
@@ -50,6 +64,9 @@ def mine(monkeypatch):
         ("Branching", "vmap.*data-dependent control flow"),
         ("Dropping", "vmap.*random"),
         ("Batched", "rest of its batch"),
+        ("Unsaved", "outside its state_dict.*register_buffer"),
+        ("Unseeded", "starts differently from the same seed"),
+        ("Quitting", "SystemExit"),
         ("Narrow", r"\[5, 3\], not \[5, 1\]"),
         ("Function", "torch.nn.Module"),
         ("Gated", "cannot be built.*width"),
