@@ -14,11 +14,11 @@ _LUNAR_LANDER = _inputs(
 
 CLASSIC_TASKS: dict[str, dict[str, Any]] = {
     "CartPole": {
-        "inputs": [  # an episode ends at these two ranges; the observation space is twice as wide
+        "inputs": [  # an episode ends beyond the position and angle; random play spans the velocities
             {"name": "cart_position", "unit": "m", "range": (-2.4, 2.4)},
-            {"name": "cart_velocity", "unit": "m/s"},
+            {"name": "cart_velocity", "unit": "m/s", "range": (-2.13, 2.13)},
             {"name": "pole_angle", "unit": "rad", "range": (-0.21, 0.21)},
-            {"name": "pole_velocity", "unit": "rad/s"},
+            {"name": "pole_velocity", "unit": "rad/s", "range": (-2.71, 2.71)},
         ],
         "action_values": [-10, 10],
         "action_unit": "N",

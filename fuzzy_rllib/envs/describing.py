@@ -1,7 +1,7 @@
 """What a policy needs to know of an environment: its inputs, actions and metrics."""
 
 from collections import Counter
-from contextlib import closing
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -10,7 +10,8 @@ from gymnasium.spaces import Box, Discrete
 from pydantic import BaseModel, JsonValue, ValidationError, field_validator
 
 from fuzzy_rllib.envs.classic_tasks import CLASSIC_TASKS
-from fuzzy_rllib.envs.making import make_batch, make_env
+from fuzzy_rllib.envs.making import make_env
+from fuzzy_rllib.envs.probing import random_play, working_range
 from fuzzy_rllib.envs.settings import EnvSettings, InputSettings
 from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions, Input, Task
 from fuzzy_rllib.errors import InputError
@@ -18,7 +19,6 @@ from fuzzy_rllib.records import Direction
 
 HUGE = 1e6
 """Environments write "no bound" as infinity, the largest float32 or 1e6 and the like."""
-PROBE_COPIES, PROBE_STEPS = 4, 500
 
 
 class _Metadata(BaseModel):
@@ -41,7 +41,8 @@ class _Metadata(BaseModel):
 
 def describe(env: EnvSettings) -> Task:
     """Build the environment once, without resetting or stepping it. The file's `inputs` win over its own."""
-    with closing(_build(env)) as built:
+    built = _build(env)
+    try:
         metadata = _metadata(env, built)
         return Task(
             inputs=_inputs(env, getattr(built, "observation_space", None), metadata),
@@ -50,15 +51,19 @@ def describe(env: EnvSettings) -> Task:
             links=metadata.links,
             lqr=metadata.lqr,
         )
+    finally:
+        with suppress(Exception):  # `close` often releases what only `reset` acquires
+            built.close()
 
 
 def measure_ranges(task: Task, env: EnvSettings) -> Task:
     """Give each unbounded input the range that it takes under random actions, the same for every seed."""
     if all(entry.range for entry in task.inputs):
         return task
+    obs, ages = random_play(task, env)
     inputs = [
-        entry if entry.range else entry.model_copy(update={"range": _covering(values)})
-        for entry, values in zip(task.inputs, _probe(task, env).T, strict=True)
+        entry if entry.range else entry.model_copy(update={"range": working_range(values, ages)})
+        for entry, values in zip(task.inputs, obs.T, strict=True)
     ]
     return task.model_copy(update={"inputs": inputs})
 
@@ -72,6 +77,11 @@ def _build(env: EnvSettings) -> gymnasium.Env:
         # Gymnasium's own advice for Box2D leads to a source build, though a wheel exists.
         cause = "run `pip install Box2D pygame`." if "box2d" in str(error).lower() else str(error)
         raise InputError(f"Environment {env.id!r} needs a module that is missing: {cause}") from error
+    except SystemExit as error:
+        raise InputError(
+            f"Environment {env.id!r} called sys.exit({error.code!r}) while it was imported or built; "
+            "put script code under `if __name__ == '__main__':`."
+        ) from error
     except Exception as error:
         given = f" with {env.kwargs}" if env.kwargs else ""
         cause = str(error).partition(" was raised from the environment creator")[0]
@@ -124,9 +134,12 @@ def _actions(env: EnvSettings, space: Any, metadata: _Metadata) -> DiscreteActio
         raise InputError(
             f"Environment {env.id!r} acts in {space}; policies need Discrete or a vector of floats."
         )
-    if not space.is_bounded():
-        raise InputError(f"Environment {env.id!r} acts in {space}; continuous actions need finite bounds.")
-    return ContinuousActions(low=space.low.tolist(), high=space.high.tolist(), unit=unit)
+    if not (np.abs([space.low, space.high]) < HUGE).all():
+        raise InputError(
+            f"Environment {env.id!r} acts in {space}; actions need finite bounds, below {HUGE:g}."
+        )
+    low, high = _rounded_towards(space.low, space.high), _rounded_towards(space.high, space.low)
+    return ContinuousActions(low=low, high=high, unit=unit)
 
 
 def _is_vector(space: Any) -> bool:
@@ -138,32 +151,8 @@ def _bounds(low: np.generic, high: np.generic) -> tuple[float, float] | None:
     return bounds if -HUGE < bounds[0] < bounds[1] < HUGE else None
 
 
-def _probe(task: Task, env: EnvSettings) -> np.ndarray:
-    """Observations [samples, obs_dim] under random actions."""
-    rng, actions = np.random.default_rng(0), task.actions
-    if isinstance(actions, DiscreteActions):
-        drawn = actions.start + rng.integers(actions.count, size=(PROBE_STEPS, PROBE_COPIES))
-    else:
-        size = PROBE_STEPS, PROBE_COPIES, task.out_dim
-        drawn = rng.uniform(actions.low, actions.high, size).astype(np.float32)
-    with closing(make_batch(env, PROBE_COPIES)) as batch:
-        seen = [batch.reset(np.arange(PROBE_COPIES), rng.integers(2**63, size=PROBE_COPIES).tolist())]
-        for chosen in drawn:
-            step = batch.step(chosen, np.ones(PROBE_COPIES, bool))
-            seen.append(step.obs)
-            if (ended := np.flatnonzero(step.terminated | step.truncated)).size:
-                seen.append(batch.reset(ended))
-            for error in batch.errors.values():
-                raise error
-    return np.concatenate(seen)
-
-
-def _covering(values: np.ndarray) -> tuple[float, float]:
-    """A range around the values: centred on zero if they take both signs, and never empty."""
-    finite = values[np.isfinite(values)].tolist() or [0.0]
-    low, high = min(finite), max(finite)
-    if low < 0 < high:
-        reach = float(f"{max(-low, high):.3g}")
-        return -reach, reach
-    margin = 0.0 if low < high else max(1.0, abs(low))
-    return low - margin, high + margin
+def _rounded_towards(bounds: np.ndarray, opposite: np.ndarray) -> list[float]:
+    """Actions are float32, and the float32 nearest to a float64 bound may lie outside it."""
+    rounded = bounds.astype(np.float32)
+    outside = (rounded - bounds) * (opposite - bounds) < 0
+    return np.where(outside, np.nextafter(rounded, opposite.astype(np.float32)), rounded).tolist()

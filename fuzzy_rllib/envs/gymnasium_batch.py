@@ -1,6 +1,7 @@
 """Any Gymnasium environment as a batch, with as little as possible around each `step`."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -65,4 +66,5 @@ class GymnasiumBatch(EnvBatch):
 
     def close(self) -> None:
         for env in self._envs:
-            env.close()
+            with suppress(Exception):  # the work is done, and must not be lost to a failed clean-up
+                env.close()
