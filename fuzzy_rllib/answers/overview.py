@@ -10,7 +10,14 @@ from fuzzy_rllib.analysis.statistics import interquartile_mean, mean_interval
 from fuzzy_rllib.answers import wording
 from fuzzy_rllib.answers.comparing import Finding, Pairing, findings
 from fuzzy_rllib.answers.results import Standing, headline_metrics, standing, standings
-from fuzzy_rllib.answers.sufficiency import MarginTest, Smallest, arrivals, margin_tests, smallest_rule_bases
+from fuzzy_rllib.answers.sufficiency import (
+    MarginTest,
+    Smallest,
+    arrivals,
+    margin_tests,
+    members,
+    smallest_rule_bases,
+)
 from fuzzy_rllib.answers.tables import PValue, table_of
 from fuzzy_rllib.answers.winner import NoWinner, Winner, pick_winner
 from fuzzy_rllib.records import Family, Table
@@ -77,21 +84,46 @@ class FamilyOverview:
     def smallest(self) -> list[Smallest]:
         return smallest_rule_bases(self.sweep, self.family)
 
+    @cached_property
+    def margin_tests(self) -> list[MarginTest]:
+        """Each variant against the baseline; none without a margin."""
+        margin = self.family.margin
+        return [] if margin is None else margin_tests([finding.pairing for finding in self.findings], margin)
+
+    def margin_sentences(self) -> list[str]:
+        """For each condition, who is shown to be no worse than the baseline, and the smallest rule base."""
+        sentences = []
+        for condition, metric in members(self.family) if self.margin_tests else ():
+            tests = [test for test in self.margin_tests if test.pairing.variant.condition == condition]
+            shown = [test.pairing.variant.variant.name for test in tests if test.no_worse]
+            sentences.append(
+                f"No worse than {tests[0].pairing.baseline.variant.name}, within"
+                f" {wording.number(self.family.margin)} in {wording.measure(metric, condition)}:"
+                f" {', '.join(shown) or 'not shown for any variant'}."
+            )
+        return sentences + [answer.sentence() for answer in self.smallest]
+
     @property
     def is_large(self) -> bool:
         """Too many comparisons to read a sentence on each."""
         return len(self.findings) > _MOST_SENTENCES
 
-    def count_sentence(self) -> str:
+    def condensed(self) -> list[str]:
+        """A large family in a sentence per variant, or in one count if the variants are many too."""
+        by_variant: dict[str, list[Finding]] = {}
+        for finding in self.findings:
+            by_variant.setdefault(finding.pairing.variant.variant.name, []).append(finding)
+        if len(by_variant) <= _MOST_SENTENCES:
+            return list(map(wording.joint_verdict, by_variant.values()))
         counts = Counter(map(wording.outcome, self.findings))
         outcomes = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
-        return f"Of the {len(self.findings)} comparisons in {self.family.name}: {outcomes}."
+        return [f"Of the {len(self.findings)} comparisons in {self.family.name}: {outcomes}."]
 
     def sentences(self) -> list[str]:
-        """The verdict on each comparison; in a large family, a count and those that a table misstates."""
+        """The verdict on each comparison; in a large family, only where its table row would mislead."""
         worded = [each for each in self.findings if not self.is_large or wording.needs_words(each)]
-        count = [self.count_sentence()] if self.is_large else []
-        return [*count, *map(wording.verdict, worded), *(answer.sentence() for answer in self.smallest)]
+        condensed = self.condensed() if self.is_large else []
+        return [*condensed, *map(wording.verdict, worded), *self.margin_sentences()]
 
     def comparison_table(self, detailed: bool = True) -> Table:
         rows = []
@@ -109,7 +141,7 @@ class FamilyOverview:
         tables, margin, threshold = [], self.family.margin, self.family.threshold
         if margin is not None:
             within = f"within {wording.number(margin)}"
-            tests = margin_tests([finding.pairing for finding in self.findings], margin)
+            tests = self.margin_tests
             tables.append(("no-worse", f"No worse than the baseline, {within}", _margin_table(tests)))
             smaller = [test for answer in self.smallest for test in answer.tests]
             if smaller and _pairs(smaller) != _pairs(tests):
@@ -163,11 +195,12 @@ def _headline(sweep: "StoredSweep", winner: Winner) -> str:
     select, run = sweep.plan.select, winner.run
     arm = standing(sweep, run.variant, select.condition, select.metric)
     rules = "" if run.rules is None else f" ({wording.counted(run.rules, 'rule')})"
-    subject, score = wording.measure(arm.metric, arm.condition), run.score(arm.condition, arm.metric)
-    return (
-        f"Winner: {run.variant}, seed {run.seed}{rules}. Its test {subject} is {wording.number(score)};"
-        f" the variant's mean over {arm.seeds_in_a_sentence} is {wording.estimate(arm.mean)}."
-    )
+    subject = wording.measure(arm.metric, arm.condition)
+    score = wording.number(run.score(arm.condition, arm.metric))
+    variant = f"the variant's mean over {arm.seeds_in_a_sentence} is {wording.estimate(arm.mean)}"
+    if arm.mean and arm.mean.zero_width:
+        variant = f"the variant scores that on each of {arm.seeds_in_a_sentence}"
+    return f"Winner: {run.variant}, seed {run.seed}{rules}. Its test {subject} is {score}; {variant}."
 
 
 def _margin_table(tests: list[MarginTest]) -> Table:

@@ -57,7 +57,7 @@ class Smallest:
                 f" ({rules}; Holm p = {p_value(test.p_holm)})."
             )
         if not self.tests:
-            return f"{best} is the best in {subject}, and no rule base in its family is smaller."
+            return f"{best} is the smallest rule base here, and validation ranks none above it in {subject}."
         return f"No {'smaller ' if self.best.rules else ''}rule base is shown to be {claim}."
 
 

@@ -79,7 +79,9 @@ def pick_winner(sweep: "StoredSweep", variant: str | None = None, seed: int | No
         run = contender.best_run()
         tied = sum(contender.score(other) == contender.score(run) for other in contender.runs) - 1
         why_seed = f"Seed {run.seed} is its best, at {number(contender.score(run))}"
-        why_seed += f", tied with {tied} more (fewer rules, then the lower seed)." if tied else "."
+        why_seed += (
+            f", and ties with {tied} more; ties go to fewer rules, then the lower seed." if tied else "."
+        )
     else:
         raise _no_winner(sweep, [contender.variant.name])
     diverged = " That run diverged: this is its last finite checkpoint." if run.status == "diverged" else ""
@@ -100,7 +102,7 @@ def _best_variant(sweep: "StoredSweep") -> tuple[Contender, str]:
     else:
         reason = f"{best.variant.name} has the best {score} ({over}) of the {len(contenders)} that may win."
     if tied := sum(other.rank()[:2] == best.rank()[:2] for other in scored[1:]):
-        reason += f" It is tied with {tied} more (fewer rules, then the earlier variant)."
+        reason += f" It ties with {tied} more; ties go to fewer rules, then to the earlier variant."
     if best.missing:
         reason += f" It lacks a finite score on {counted(best.missing, 'seed')}, and no rival is complete."
     elif passed_over := [each.variant.name for each in contenders if each.missing]:

@@ -1,11 +1,19 @@
 """Numbers and verdicts in plain words. A verdict claims no more than its test shows."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
 from fuzzy_rllib.analysis.statistics import ALPHA, Estimate
 from fuzzy_rllib.answers.comparing import Finding, Pairing
+
+_JOINT_WORDS = {
+    "better": "better on most seeds",
+    "worse": "worse on most seeds",
+    "not significant": "no significant difference",
+    "incomplete": "incomplete",
+}
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -62,7 +70,8 @@ def verdict(finding: Finding) -> str:
         return f"{variant} against {baseline} in {subject} is incomplete: {gaps}."
 
     wins, losses, ties = tally(pairing)
-    evidence = f"{wins} better, {losses} worse, {ties} tied; Holm p = {p_value(finding.p_holm)}"
+    evidence = f"{wins} better, {losses} worse, {ties} tied; " if wins or losses else ""
+    evidence += f"Holm p = {p_value(finding.p_holm)}"
     evidence += f"; {counted(pairing.diverged, 'run')} diverged" if pairing.diverged else ""
     if finding.significant:
         leading, trailing = (wins, losses) if finding.better == variant else (losses, wins)
@@ -71,14 +80,42 @@ def verdict(finding: Finding) -> str:
         else:
             extent = "on most seeds where they differ" if leading > trailing else "where they differ most"
         sentence = f"{variant} is {outcome(finding)} than {baseline} in {subject} {extent} ({evidence})."
+    elif not wins and not losses:
+        sentence = f"{variant} tied with {baseline} in {subject} on every seed ({evidence})."
     else:
         sentence = f"{variant} and {baseline} show no significant difference in {subject} ({evidence})."
     return " ".join(filter(None, [sentence, _too_few_seeds(finding), _disagreement(finding)]))
 
 
+def joint_verdict(found: list[Finding]) -> str:
+    """All of one variant's comparisons with its baseline. Conditions are named where they disagree."""
+    tested = Counter(finding.pairing.variant.metric for finding in found)
+    grouped: dict[str, dict[str, list[str]]] = {name: {} for name in _JOINT_WORDS}
+    for finding in found:
+        arm = finding.pairing.variant
+        grouped[outcome(finding)].setdefault(arm.metric, []).append(arm.condition)
+    split = sum(map(len, grouped.values())) > len(tested)
+    clauses = []
+    for name, metrics in grouped.items():
+        subjects = [
+            f"{metric} ({'all' if len(conditions) == tested[metric] else ', '.join(conditions)})"
+            for metric, conditions in metrics.items()
+        ]
+        clauses += (
+            [f"{_JOINT_WORDS[name]} in {', '.join(subjects if split else metrics)}"] if subjects else []
+        )
+    pairing = found[0].pairing
+    clauses += [f"{counted(pairing.diverged, 'run')} diverged"] if pairing.diverged else []
+    return f"{pairing.variant.variant.name} against {pairing.baseline.variant.name}: {'; '.join(clauses)}."
+
+
 def needs_words(finding: Finding) -> bool:
-    """Whether a table row alone would mislead."""
-    return bool(finding.significant and _disagreement(finding))
+    """Whether "better on most seeds", or "worse", would mislead without the whole verdict."""
+    if not finding.significant:
+        return False
+    wins, losses, ties = tally(finding.pairing)
+    leading = wins if outcome(finding) == "better" else losses
+    return 2 * leading <= wins + losses + ties or _disagreement(finding) is not None
 
 
 def _too_few_seeds(finding: Finding) -> str | None:
@@ -102,7 +139,7 @@ def _disagreement(finding: Finding) -> str | None:
 
 
 NOT_EQUAL = (
-    '"Not significant" does not mean equal. To show that a variant is no worse, give `compare` a `margin`.'
+    '"Not significant" does not mean equal. To show that a variant is no worse, give its comparison a margin.'
 )
 ZERO_WIDTH = "An interval has zero width when all seeds agree. A rarer outcome may still exist."
 NO_WORSE = '"No worse" speaks for outcomes like those of these seeds. A rare failure may not be among them.'

@@ -61,7 +61,8 @@ def on_common_grid(curves: list[list[CurvePoint]], key: str, clock: Clock) -> tu
 def _exhibit(
     study: Study, names: list[str], panels: list[tuple[str, Clock]], name: str, title: str, caption: str
 ) -> Exhibit:
-    figure, all_axes = style.panels(len(panels), height=3.2 if len(panels) < 3 else 2.4)
+    columns = 2 if len(panels) == 4 else 3
+    figure, all_axes = style.panels(len(panels), columns, height=3.2 if len(panels) < 3 else 2.4)
     for axes, (key, clock) in zip(all_axes, panels, strict=True):
         _draw(axes, study, names, key, clock)
     style.legend(figure, {_label(study, name): study.colours[name] for name in names})
@@ -69,16 +70,25 @@ def _exhibit(
 
 
 def _draw(axes: Axes, study: Study, names: list[str], key: str, clock: Clock) -> None:
-    ends = []
+    ends, trained = [], []
     for name in names:
         if found := on_common_grid(list(study.curves(name).values()), key, clock):
             grid, values = found
             style.band(axes, grid, values, study.colours[name], marker="o" if len(grid) == 1 else "")
             ends.append(grid[-1])
+            trained += values.mean(axis=0)[grid > 0].tolist()
+    _keep_in_view(axes, trained)
     if min(ends) > 0 and max(ends) > 20 * min(ends):  # or the shorter budgets would vanish
         style.log_scale(axes, "x")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(xlabel=_CLOCK_NAMES[clock], ylabel=key.replace("/", " ", 1))
+
+
+def _keep_in_view(axes: Axes, trained: list[float]) -> None:
+    """An untrained policy can score so badly that every difference after it would be flattened."""
+    spread = max(trained, default=0) - min(trained, default=0)
+    if spread > 0.1 * max(map(abs, trained), default=0) and 5 * spread < np.ptp(axes.get_ylim()):
+        axes.set_ylim(min(trained) - spread / 2, max(trained) + spread / 2)
 
 
 def _label(study: Study, name: str) -> str:

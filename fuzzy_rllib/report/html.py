@@ -16,6 +16,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals |= {"wording": wording, "zip": zip}
+_TEMPLATES.tests["needs_words"] = wording.needs_words
 _TEMPLATES.filters |= {
     "base64": lambda content: b64encode(content).decode(),
     "json": lambda value: json.dumps(value, ensure_ascii=False),

@@ -11,16 +11,23 @@ from fuzzy_rllib.tracking.store import Store
 
 
 def publish(store: Store, name: str) -> None:
-    """Log the comparison and the report to the summary run, unless nothing has changed since."""
+    """Log the comparison and the report to the summary run, unless it has them for these very runs."""
     from fuzzy_rllib.tracking.summary import is_answered, log_answer
 
     sweep = store.read(name)
     if is_answered(sweep):
         return
+    from fuzzy_rllib.report.style import colours
+
     overview = Overview(sweep)
     comparison = to_json([finding.row() for finding in overview.findings], indent=1, inf_nan_mode="null")
-    files = _draw(overview) | {layout.COMPARISON: comparison}
-    log_answer(sweep, overview.sentences(), files, overview.winner.run if overview.winner else None)
+    log_answer(
+        sweep,
+        verdict=overview.sentences(),
+        files=_draw(overview) | {layout.COMPARISON: comparison},
+        winner=overview.winner.run if overview.winner else None,
+        colours=colours([variant.name for variant in sweep.plan.variants]),
+    )
 
 
 def write_report(

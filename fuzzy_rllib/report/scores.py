@@ -16,7 +16,7 @@ from fuzzy_rllib.report import style
 from fuzzy_rllib.report.studies import Study
 
 _OUTCOME_COLOURS = {"better": style.GOOD, "worse": style.BAD}
-_SIZE_IN_NAME = re.compile(r"[/,] ?(rules|memberships)=\d+")
+_SIZE_IN_NAME = re.compile(r"[/,] ?(policy\.)?(rules|memberships)=\d+")
 
 
 @dataclass(frozen=True)

@@ -83,12 +83,9 @@ def _draw_history(axes: Axes, search: Search, trials: list[SearchTrial]) -> None
 
 
 def _draw_front(axes: Axes, search: Search, sized: list[SearchTrial]) -> None:
-    for trials, look in (
-        (sized, {"color": style.GREY, "linestyle": ""}),
-        (pareto_front(search, sized), {"color": _BLUE, "drawstyle": "steps-post"}),
-    ):
+    for trials, colour, line in ((sized, style.GREY, ""), (pareto_front(search, sized), _BLUE, "-")):
         rules, scores = zip(*((trial.rules, trial.score) for trial in trials), strict=True)
-        axes.plot(rules, scores, marker="o", markersize=4, **look)
+        axes.step(rules, scores, f"o{line}", where="post", color=colour, markersize=4)
     if search.winner:
         _star(axes, search.winner.rules, search.winner.score)
     axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", integer=True))

@@ -11,6 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 from numpy.typing import ArrayLike
 
@@ -32,7 +33,7 @@ _SETTINGS: dict[Any, Any] = {
     "font.size": 9.5,
     "svg.fonttype": "none",  # text stays text: smaller, quicker, searchable, in any script
     "svg.hashsalt": "fuzzy-rllib",  # the same data gives the same file
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,

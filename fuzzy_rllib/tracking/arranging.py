@@ -40,7 +40,7 @@ class Arrangement:
             return {layout.SUPERSEDED: "true", layout.PARENT: shelf.run_id}
         variant, planned = self.owners[identity]
         return {
-            layout.NAME: f"{variant.name} seed {planned.seed}",
+            layout.NAME: f"seed {planned.seed} of {variant.name}",  # the UI cuts off the end of a long name
             layout.VARIANT: variant.name,
             layout.SEED: str(planned.seed),
             layout.SUPERSEDED: "false",

@@ -38,6 +38,7 @@ DONE = "done"
 NAME = "mlflow.runName"
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
+COLOUR = "mlflow.runColor"
 SCORES_VIEW = "mlflow.sharedViewState.scores"
 
 Kind = Literal["summary", "variant", "run", "superseded", "search", "proposal"]
@@ -53,7 +54,7 @@ TABLES = "tables"
 FIGURES = "figures"
 
 # Metric prefixes. Curves keep their own names, `train/...` and `validation/...`, against environment steps.
-BY_UPDATES = "by_updates"
+BY_UPDATES = "vs_updates"
 TEST = "test"
 CHOSEN = "checkpoint_validation"
 

@@ -14,7 +14,7 @@ def log_trial(experiment: Experiment, variant: str, search: Search, trial: Searc
     if earlier := experiment.entries("proposal").get(identity):
         experiment.remove(earlier)
     parent = folder_run(experiment, "search", search.identity, {layout.NAME: f"search for {variant}"})
-    tags = {layout.NAME: f"{variant} trial {trial.number}", layout.PARENT: parent.run_id}
+    tags = {layout.NAME: f"trial {trial.number} of {variant}", layout.PARENT: parent.run_id}
     entry = experiment.add("proposal", identity, tags, parameters_of(trial.values))
     experiment.artifacts(entry).write({_TRIAL: trial.model_dump_json(indent=1).encode()})
     totals = {

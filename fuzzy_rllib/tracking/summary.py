@@ -23,7 +23,11 @@ def is_answered(sweep: StoredSweep) -> bool:
 
 
 def log_answer(
-    sweep: StoredSweep, verdict: Sequence[str], files: Mapping[str, bytes], winner: StoredRun | None
+    sweep: StoredSweep,
+    verdict: Sequence[str],
+    files: Mapping[str, bytes],
+    winner: StoredRun | None,
+    colours: Mapping[str, str],
 ) -> None:
     """Store the report and its tables, mark the winner, and give each variant's group its seeds' means."""
     experiment, summary = sweep.experiment, sweep.experiment.summary
@@ -33,6 +37,7 @@ def log_answer(
     arrangement = Arrangement(experiment, sweep.plan)
     for variant in sweep.plan.variants:
         group = arrangement.group(variant)
+        experiment.log(group, tags={layout.COLOUR: colours[variant.name]})
         if not group.metric_keys and all(run.scored for run in sweep.runs(variant.name)):
             experiment.log(group, metrics=_means(sweep, variant))
     if winner:
@@ -68,10 +73,8 @@ def _scores_view(sweep: StoredSweep) -> str:
     """A saved view of the table of runs, with the scores as its columns."""
     select = sweep.plan.select
     conditions = sweep.variant(select.variants[0]).conditions
-    scores = [f"metrics.`{layout.key(layout.TEST, condition, select.metric)}`" for condition in conditions]
-    columns = [*scores, "metrics.`rules`", "metrics.`parameters`"]
-    widths = dict.fromkeys(scores, 180)
-    return json.dumps({"selectedColumns": columns, "columnWidths": widths})
+    scores = [layout.key(layout.TEST, condition, select.metric) for condition in conditions]
+    return json.dumps({"selectedColumns": [f"metrics.`{key}`" for key in (*scores, "rules", "parameters")]})
 
 
 def _means(sweep: StoredSweep, variant: Variant) -> Iterator[Value]:

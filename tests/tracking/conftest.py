@@ -11,8 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fuzzy_rllib.cli import main
-from fuzzy_rllib.deploy.wording import RuleListing
+from fuzzy_rllib.deploy.wording import RuleListing, RuleText
 from fuzzy_rllib.records import (
     Comparison,
     CurvePoint,
@@ -105,7 +104,8 @@ class MadeUp:
             {name: {"return": [score - 1, score + 1], "error": [-score] * 2} for name in variant.conditions},
             tables or {},
         )
-        listing = RuleListing(count=variant.rules or 0, notes=["A note on <the> rules."], rules=[])
+        rule = RuleText(number=1, conditions=["<angle> is low"], conclusions=["action = 1"])
+        listing = RuleListing(count=variant.rules or 0, notes=[], rules=[rule])
         files = {"rules.json": listing.model_dump_json().encode()} if variant.rules else {}
         return RunOutcome(seed, training if trained else None, evaluation, files=files)
 
@@ -154,18 +154,6 @@ def new_store(tmp_path_factory):
 @pytest.fixture
 def store(new_store):
     return new_store()
-
-
-@pytest.fixture
-def command(capsys):
-    """Runs `fuzzy-rllib ...` in this process, for its exit status, output and errors."""
-
-    def run(*words):
-        with pytest.raises(SystemExit) as stop:
-            main(list(map(str, words)))
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from statsmodels.stats.multitest import multipletests
 import fuzzy_rllib
 from fuzzy_rllib.answers import wording
 from fuzzy_rllib.answers.comparing import findings
+from fuzzy_rllib.answers.overview import Overview
 from fuzzy_rllib.answers.sufficiency import arrivals, smallest_rule_bases
 from fuzzy_rllib.answers.winner import NoWinner, pick_winner
 from fuzzy_rllib.errors import InputError
@@ -89,7 +90,7 @@ def test_verdicts_claim_no_more_than_the_test_shows(sweep):
     assert list(map(wording.verdict, findings(sweep))) == [
         "ahead is better than neural in return on most seeds (10 better, 0 worse, 0 tied; Holm p = 0.0098).",
         "behind is worse than neural in return on most seeds (1 better, 8 worse, 1 tied; Holm p = 0.031).",
-        "same and neural show no significant difference in return (0 better, 0 worse, 10 tied; Holm p = 1).",
+        "same tied with neural in return on every seed (Holm p = 1).",
         "unstable and neural show no significant difference in return"
         " (9 better, 1 worse, 0 tied; Holm p = 0.28; 1 run diverged).",
         "=broken [red]\x1b[2J against neural in return is incomplete:"
@@ -115,6 +116,21 @@ def test_verdicts_claim_no_more_than_the_test_shows(sweep):
 def test_a_verdict_says_when_the_test_and_the_interval_part(store, made_up, scores, metric, words):
     sweep = made_up.sweep(store, {"fuzzy": scores, "neural": [100] * len(scores)}, metric=metric)
     assert words in wording.verdict(findings(sweep)[0])
+
+
+def test_a_large_family_gets_a_sentence_per_variant(store, made_up):
+    conditions = [f"wind={speed}" for speed in range(9)]
+    fuzzy, neural = (made_up.variant(name, 9, conditions=conditions) for name in ("fuzzy", "neural"))
+    with store.writing(made_up.plan(fuzzy, neural)) as writer:
+        for seed in range(9):
+            outcome = made_up.outcome(fuzzy, seed, 2)
+            outcome.evaluation.test["wind=8"]["return"] = [0]
+            writer.finish(fuzzy, outcome)
+            writer.finish(neural, made_up.outcome(neural, seed, 1))
+    assert Overview(store.read("demo")).families[0].sentences() == [
+        f"fuzzy against neural: better on most seeds in return ({', '.join(conditions[:8])});"
+        " worse on most seeds in return (wind=8)."
+    ]
 
 
 def test_the_terminal_shows_each_seed_and_names_as_text(sweep, command):

@@ -51,7 +51,7 @@ def test_a_newcomer_finds_everything_within_three_clicks(served, showcase, page,
     expect(runs.get_by_role("gridcell", name="493.5")).to_be_visible()
     row = runs.get_by_role("row").filter(has=runs.get_by_role("link", name="fuzzy/rules=1", exact=True))
     row.locator("button[data-component-id*='runnamecellrenderer']").click()
-    expect(runs.get_by_role("link", name="fuzzy/rules=1 seed")).to_have_count(8)
+    expect(runs.get_by_role("link", name="of fuzzy/rules=1")).to_have_count(8)
     runs.screenshot(path=tmp_path / "runs.png")
     runs.close()
 
@@ -61,7 +61,7 @@ def test_a_newcomer_finds_everything_within_three_clicks(served, showcase, page,
     report.close()
 
     best = follow(page, "Best run")
-    expect(best.get_by_role("heading", name="fuzzy/rules=4 seed 7")).to_be_visible()
+    expect(best.get_by_role("heading", name="seed 7 of fuzzy/rules=4")).to_be_visible()
 
 
 def test_the_report_shows_every_figure_and_its_names_as_text(showcase, page, odd_name, tmp_path):

@@ -45,7 +45,8 @@ def test_the_verdict_comes_first_and_the_page_needs_no_other_file(showcase):
         *("The winner's rules", "Repeat it"),
     ]
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:href|src)="(.*?)"', page))
-    assert "A note on &lt;the&gt; rules." in page
+    assert "No worse than neural, within 20 in return: fuzzy/rules=4." in page
+    assert "<b>IF</b> &lt;angle&gt; is low<br>" in page
     assert "fuzzy-rllib run sweep.yaml --set &#39;algorithm.note=a b&#39;" in page
 
 

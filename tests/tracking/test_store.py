@@ -52,11 +52,11 @@ def test_a_run_holds_its_settings_curves_scores_and_checkpoint(any_store, made_u
     assert sweep.tables(sweep.run("fuzzy", 1)) == {"usage": {"share": [0.5]}}
 
     stock = any_store.client.get_run(run.run_id)
-    assert (stock.info.status, stock.info.run_name) == ("FINISHED", "fuzzy seed 0")
+    assert (stock.info.status, stock.info.run_name) == ("FINISHED", "seed 0 of fuzzy")
     assert stock.data.params.items() >= {"policy.rules": "2", "env.id": "CartPole-v1", "seed": "0"}.items()
     assert stock.data.metrics["test/default/return"] == 8
     assert history(sweep, run, "validation/return") == [(100, 2), (200, 4), (300, 6), (400, 8)]
-    assert history(sweep, run, "by_updates/validation/return") == [(10, 2), (20, 4), (30, 6), (40, 8)]
+    assert history(sweep, run, "vs_updates/validation/return") == [(10, 2), (20, 4), (30, 6), (40, 8)]
     assert layout.CHECKPOINT in [file.path for file in any_store.client.list_artifacts(run.run_id)]
 
 
@@ -191,7 +191,7 @@ def test_curves_appear_during_training_and_ctrl_c_leaves_nothing_running(store, 
             sweep = store.read("demo")
             assert [run.status for run in sweep.runs()] == ["running", "pending"]
             assert history(sweep, sweep.runs()[0], "train/return") == [(10, 10), (20, 20)]
-            assert history(sweep, sweep.runs()[0], "by_updates/train/return") == [(0, 10)]
+            assert history(sweep, sweep.runs()[0], "vs_updates/train/return") == [(0, 10)]
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
@@ -269,7 +269,7 @@ def test_a_moved_store_uses_its_own_files(store, made_up, tmp_path):
 def test_a_damaged_checkpoint_is_never_trusted(store, made_up):
     sweep = made_up.sweep(store, {"fuzzy": [8]})
     next(store.folder.rglob(layout.CHECKPOINT)).write_bytes(b"fuzzy 1")
-    with pytest.raises(InputError, match=r"of 'fuzzy seed 0' .* is damaged"):
+    with pytest.raises(InputError, match=r"of 'seed 0 of fuzzy' .* is damaged"):
         sweep.checkpoint(sweep.run("fuzzy", 0))
 
 
