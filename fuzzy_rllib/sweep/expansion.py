@@ -1,12 +1,13 @@
 """From `variants`, `grid`, `ablations` and `--set` to the merged layers of each variant."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
-from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, assign, overlay, without
+from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, assign, kind_of, overlay, without
 from fuzzy_rllib.sweep.problems import (
     Key,
     Location,
@@ -222,7 +223,15 @@ def _force(drafts: list[Draft], forced: Layer) -> list[Draft]:
     """Lay `--set` over every variant, less the keys that only other variants' algorithms or policies have."""
     if not forced:
         return drafts
-    lacking = [lacked_keys(draft.layer, forced) for draft in drafts]
+    # A user's class has every setting that any of its variants gives it.
+    given: dict[str, set[tuple[str, str]]] = defaultdict(set)
+    for draft in drafts:
+        if kind := kind_of(draft.layer, "policy"):
+            given[kind] |= {("policy", key) for key in draft.layer["policy"]}
+    lacking = [
+        lacked_keys(draft.layer, forced) - given[kind_of(overlay(draft.layer, forced), "policy") or ""]
+        for draft in drafts
+    ]
     nowhere = set.intersection(*lacking)  # these stay, to be refused or to reach a user's policy
     return [
         replace(draft, layer=overlay(draft.layer, without(forced, lacks - nowhere)))

@@ -1,14 +1,17 @@
 """Digests of all that decides a run's weights and scores. Names and the clock play no part."""
 
 import hashlib
+import importlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+
 from fuzzy_rllib.analysis import registry as analyses
 from fuzzy_rllib.records import PlannedRun
-from fuzzy_rllib.sweep.user_code import installed_sources, sources
+from fuzzy_rllib.sweep.user_code import entry_module, installed_sources, named_modules, sources
 from fuzzy_rllib.sweep.variant import VariantSettings
 
 
@@ -16,16 +19,28 @@ def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def code_digest(folder: Path, named: Collection[str], reached: Iterable[str]) -> str:
-    """Of the user's modules, and of installed packages that the sweep file has `named`.
+def code_files(folder: Path, settings: dict[str, Any]) -> dict[str, Path]:
+    """The user's modules that a variant reaches, and all of an installed package that it names.
 
-    Where the files lie and how their lines end makes no difference.
+    The named modules must be importable. They are imported, since they may extend the path to reach others.
     """
+    named = named_modules(settings)
+    for module in named:
+        importlib.import_module(module)
+    reached = [entry_module(gymnasium.registry[settings["env"]["id"].rpartition(":")[2]])]
     files = {name: path for name, path in sources(folder, [*named, *reached]).items() if path.is_file()}
     for module in named:
         files |= installed_sources(folder, module)
-    contents = {name: path.read_bytes().replace(b"\r\n", b"\n") for name, path in files.items()}
-    return digest({name: hashlib.sha256(content).hexdigest() for name, content in contents.items()})
+    return files
+
+
+def file_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+
+
+def code_digest(files: Mapping[str, Path]) -> str:
+    """Where the files lie and how their lines end makes no difference."""
+    return digest({name: file_digest(path) for name, path in files.items()})
 
 
 def training_digest(settings: VariantSettings, code: str, teacher: str | None) -> str:

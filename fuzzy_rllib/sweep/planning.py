@@ -1,5 +1,6 @@
 """From a sweep file to a plan. Planning starts no Ray, trains nothing and writes nothing."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
@@ -19,7 +20,6 @@ from fuzzy_rllib.sweep.problems import validated
 from fuzzy_rllib.sweep.reading import locate, parse_sweep, read_text
 from fuzzy_rllib.sweep.schema import SweepFile
 from fuzzy_rllib.sweep.searches import SearchPlanner
-from fuzzy_rllib.sweep.user_code import importable
 from fuzzy_rllib.sweep.variant import resolve
 
 
@@ -61,11 +61,9 @@ def _plan(
     winners = {name: as_layer(search.winner.values) for name, search in frozen.items() if search.winner}
     drafts = expand(data, sweep, forced, winners)
     settings = {draft.name: resolve(draft.layer, draft.where) for draft in drafts}
-    dumped = {name: each.model_dump(mode="json") for name, each in settings.items()}
 
     # The user's code may print, and under --json standard output holds JSON alone.
-    with importable(folder, dumped.values()), redirect_stdout(sys.stderr):
-        inspector = Inspector(folder)
+    with redirect_stdout(sys.stderr), Inspector(folder) as inspector:
         inspected = {d.name: inspector.inspect(d, settings[d.name]) for d in drafts}
         teachers = find_teachers(drafts, inspected)
         questions = Questions(data, sweep, drafts, inspected)
@@ -77,7 +75,7 @@ def _plan(
     variants = [
         Variant(
             name=draft.name,
-            settings=plain(dumped[draft.name]),
+            settings=json.loads(settings[draft.name].model_dump_json()),
             runs=planned_runs(settings[draft.name], digests[draft.name], draft.seeds),
             rules=inspected[draft.name].rules,
             parameters=inspected[draft.name].parameters,
@@ -98,7 +96,7 @@ def _plan(
         variants=variants,
         families=families,
         select=questions.selection,
-        warnings=warnings_about(variants, families),
+        warnings=[*inspector.warnings, *warnings_about(variants, families)],
     )
 
 

@@ -16,6 +16,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from fuzzy_rllib.errors import InputError
+
 _ENTRY_POINT = re.compile(r"([A-Za-z_][\w.]*):[\w./-]+")
 _NEVER_THE_USERS = sys.stdlib_module_names | {"fuzzy_rllib", "__main__"}
 
@@ -31,10 +36,12 @@ def importable(folder: Path, variants: Iterable[dict[str, Any]]) -> Iterator[Non
     """Import the modules that these variants' settings name from their source, looking in `folder` first.
 
     Python would reuse a module that it has imported before, or bytecode whose source changed within the same
-    second. Here it does neither and writes no bytecode. The caller's own imports are put back afterwards.
+    second. Here it does neither and writes no bytecode. The caller's own imports, path and registered
+    environments are put back afterwards, so that one variant's modules never serve the next.
     """
     finder = _FreshFinder(folder)
     hidden: dict[str, ModuleType] = {}
+    path, registry, imported = list(sys.path), dict(gymnasium.registry), set(sys.modules)
     sys.path.insert(0, str(folder))
     sys.meta_path.insert(0, finder)
     importlib.invalidate_caches()
@@ -42,15 +49,32 @@ def importable(folder: Path, variants: Iterable[dict[str, Any]]) -> Iterator[Non
         for name in sources(folder, {name for v in variants for name in named_modules(v)}):
             if name in sys.modules:
                 hidden[name] = sys.modules.pop(name)
+        for env_id, spec in registry.items():
+            if entry_module(spec) in hidden:
+                del gymnasium.registry[env_id]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*Overriding environment")  # a fresh import registers again
             yield
     finally:
         sys.meta_path.remove(finder)
-        sys.path.remove(str(folder))
+        sys.path[:] = path
         for name in finder.found:
             sys.modules.pop(name, None)
         sys.modules.update(hidden)
+        # A library that was first imported here stays imported, and would not register its own again.
+        libraries = sys.modules.keys() - imported
+        for env_id, spec in list(gymnasium.registry.items()):
+            if env_id not in registry and entry_module(spec).partition(".")[0] not in libraries:
+                del gymnasium.registry[env_id]
+        gymnasium.registry.update(registry)
+
+
+def entry_module(spec: EnvSpec) -> str:
+    """The module that holds a registered environment's class."""
+    entry_point = spec.entry_point
+    return (entry_point if isinstance(entry_point, str) else getattr(entry_point, "__module__", "")).split(
+        ":"
+    )[0]
 
 
 def sources(folder: Path, modules: Iterable[str]) -> dict[str, Path]:
@@ -63,15 +87,27 @@ def sources(folder: Path, modules: Iterable[str]) -> dict[str, Path]:
     found: dict[str, Path] = {}
     while waiting:
         name = waiting.pop()
-        if name in seen or name.partition(".")[0] in _NEVER_THE_USERS:
+        if name in seen:
             continue
         seen.add(name)
+        if (package := name.partition(".")[0]) in _NEVER_THE_USERS:
+            _refuse_namesake(package, folder)
+            continue
         path = _path_of(_find(name, folder))
         if path is None or _is_installed(name, path, folder):
             continue
         found[name] = path
         waiting += [name.rpartition(".")[0] or name, *_imported_by(name, path)]
     return dict(sorted(found.items()))
+
+
+def _refuse_namesake(package: str, folder: Path) -> None:
+    """Whether Python's module or the user's got imported would depend on what was imported before."""
+    spec = PathFinder.find_spec(package, [str(folder)]) if package in sys.stdlib_module_names else None
+    if spec and spec.has_location:
+        raise InputError(
+            f"Your module `{package}` has the name of one of Python's own. Rename {spec.origin}."
+        )
 
 
 def installed_sources(folder: Path, module: str) -> dict[str, Path]:

@@ -1,7 +1,8 @@
 """What a sweep asks of a worker."""
 
+import io
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +11,7 @@ from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Plan, RunOutcome
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.search.tuning import run_proposal
-from fuzzy_rllib.sweep.identity import code_digest
+from fuzzy_rllib.sweep.identity import code_files, file_digest
 from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
 from fuzzy_rllib.sweep.user_code import importable, named_modules
 from fuzzy_rllib.sweep.variant import VariantSettings
@@ -22,22 +23,33 @@ class UserCode:
 
     folder: Path
     variants: list[dict[str, Any]]
-    digests: dict[str, str]
+    digests: dict[tuple[str, ...], dict[Path, str]]
+    """By the modules that a variant names, the digest of each file that they reach."""
 
     @classmethod
     def of(cls, plan: Plan, folder: Path) -> Self:
         variants = [variant.settings for variant in plan.variants]
-        return cls(folder, variants, {name: code_digest(folder, [name], ()) for name in _modules(variants)})
+        digests = {}
+        for modules, settings in {_modules(settings): settings for settings in variants}.items():
+            with (
+                redirect_stdout(io.StringIO()),
+                importable(folder, [settings]),
+            ):  # planning has shown its output
+                digests[modules] = {path: file_digest(path) for path in code_files(folder, settings).values()}
+        return cls(folder, variants, digests)
 
     def named_by(self, variants: list[dict[str, Any]]) -> Self:
-        digests = {name: self.digests[name] for name in _modules(variants) & self.digests.keys()}
+        digests = {modules: self.digests.get(modules, {}) for modules in map(_modules, variants)}
         return replace(self, variants=variants, digests=digests)
 
     def check(self) -> None:
         """Refuse an edited module, whose results would be recorded under the identity of the old one."""
-        for name, digest in self.digests.items():
-            if code_digest(self.folder, [name], ()) != digest:
-                raise InputError(f"the module {name} was edited while the sweep ran; run the sweep again")
+        for digests in self.digests.values():
+            for path, digest in digests.items():
+                if not path.is_file() or file_digest(path) != digest:
+                    raise InputError(
+                        f"the module {path.stem} was edited while the sweep ran; run the sweep again"
+                    )
 
     def imported(self) -> AbstractContextManager[None]:
         self.check()
@@ -63,5 +75,5 @@ def modules_to_preload(plan: Plan) -> list[str]:
     return [__name__, *(config.partition(":")[0] for config in configs if config)]
 
 
-def _modules(variants: list[dict[str, Any]]) -> set[str]:
-    return {name for settings in variants for name in named_modules(settings)}
+def _modules(settings: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(named_modules(settings))

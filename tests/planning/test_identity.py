@@ -3,9 +3,14 @@ import os
 import py_compile
 import sys
 
+import gymnasium
 import pytest
 
 from fuzzy_rllib.algorithms.ppo.settings import PPOSettings
+from fuzzy_rllib.envs.describing import describe
+from fuzzy_rllib.envs.settings import EnvSettings
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.sweep.work import UserCode
 
 PLANT = """
 import gymnasium
@@ -183,3 +188,63 @@ def test_planning_leaves_no_trace(tank, plan_of, refusal, capsys, monkeypatch):
 def test_a_module_that_cannot_be_imported_is_refused(tank, refusal, source, expected):
     (tank / "tank_parts/deep.py").write_text(source)
     assert expected in refusal(ON_TANK)
+
+
+GUARDED = """
+import gymnasium
+from gymnasium.envs.classic_control import CartPoleEnv
+
+class Tank(CartPoleEnv):
+    metadata = {{"render_modes": [], "metrics": {{"{metric}": "min"}}}}
+
+if "SharedTank-v0" not in gymnasium.registry:
+    gymnasium.register("SharedTank-v0", Tank)
+"""
+
+
+def test_two_modules_that_register_one_id_each_get_their_own_plant(tmp_path, plan_of):
+    for metric in ("level", "flow"):
+        (tmp_path / f"tank_{metric}.py").write_text(GUARDED.format(metric=metric))
+    plan = plan_of(
+        "variants: {level: {env: 'tank_level:SharedTank-v0'}, flow: {env: 'tank_flow:SharedTank-v0'}}"
+    )
+    for variant in plan.variants:
+        assert list(variant.metrics)[-1] == variant.name
+        with UserCode.of(plan, tmp_path).named_by([variant.settings]).imported():  # as a reused worker does
+            assert list(describe(EnvSettings(**variant.settings["env"])).metrics)[-1] == variant.name
+    assert "SharedTank-v0" not in gymnasium.registry
+
+
+def test_a_helper_reached_by_extending_the_path_is_watched(tank, plan_of):
+    (tank / "lib").mkdir()
+    (tank / "lib/tank_physics.py").touch()
+    (tank / "tank_plant.py").write_text(
+        f"import sys\nsys.path.append(r'{tank}/lib')\nimport tank_physics{PLANT}"
+    )
+    before = plan_of(ON_TANK)
+    code = UserCode.of(before, tank)
+    code.check()
+    (tank / "lib/tank_physics.py").write_text("EDITED = 1")
+    assert plan_of(ON_TANK).variants[0].runs != before.variants[0].runs
+    with pytest.raises(InputError, match="tank_physics was edited"):
+        code.check()
+
+
+def test_a_module_named_like_one_of_pythons_is_refused(tank, refusal):
+    (tank / "wave.py").touch()
+    (tank / "tank_lazy.py").write_text("import wave")
+    assert "`wave` has the name of one of Python's own" in refusal(ON_TANK)
+
+
+def test_set_reaches_every_variant_of_a_users_class(tank, variants_of):
+    sweep = "policy: tank_policy:Linear\nvariants: {a: {policy.bias: true}, b: , c: {policy: mlp}}"
+    variants = variants_of(sweep, "policy.bias=false")
+    assert [variant.settings["policy"].get("bias") for variant in variants.values()] == [False, False, None]
+
+
+def test_an_environment_that_ignores_its_seed_is_warned_of(tank, plan_of):
+    assert plan_of(ON_TANK.replace("tank_plant:PlannedTank-v0", "CartPole-v1")).warnings == []
+    unseeded = "    def reset(self, **_):\n        return self.observation_space.sample(), {}\n\n    def step"
+    (tank / "tank_plant.py").write_text(PLANT.replace("    def step", unseeded))
+    (warning,) = plan_of(ON_TANK).warnings
+    assert "Two resets" in warning
