@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fuzzy_rllib.analysis.subject import Analysis, Subject
 from fuzzy_rllib.envs.task import DiscreteActions, Task
@@ -20,7 +21,7 @@ def _measure(subject: Subject) -> dict[str, Table]:
     table: Table = {}
     for link, rules in enumerate(policy.tables()):
         reach, level = _reach_and_level(policy, rules)
-        columns = {"link": link + 1, "action": _action(task, link, level)}
+        columns: dict[str, ArrayLike] = {"link": link + 1, "action": _action(task, link, level)}
         for axis, name in enumerate("xy"):
             entry = task.inputs[rules.inputs[axis]]
             columns[f"{name}_input"] = f"{entry.name} ({entry.unit})" if entry.unit else entry.name

@@ -1,10 +1,11 @@
-"""The exhibits of the two-link arm: error as a share of the PD loop's, and episodes over time."""
+"""The exhibits of the two-link arm: error as a share of PD's, rule counts, and episodes over time."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from fuzzy_rllib.answers.tables import table_of
 from fuzzy_rllib.records import Table
 from fuzzy_rllib.report import style
 from fuzzy_rllib.report.studies import Exhibit, Study
@@ -20,6 +21,12 @@ def present(study: Study) -> Iterator[Exhibit]:
             "the median over seeds, and the worst seed."
         )
         yield Exhibit("arm_shares", "Error as a share of PD's", caption, table=_shares(study, baselines[0]))
+    caption = (
+        "Rules at the end of training: the mean over seeds, and the most in any link. The time is one seed's "
+        "share of its cohort's, validation included."
+    )
+    if sizes := _sizes(study):
+        yield Exhibit("arm_sizes", "Rules and training time", caption, table=sizes)
     caption = (
         "Lines show the first seed's first test episode, and bands the range over all seeds' first episodes."
     )
@@ -47,7 +54,22 @@ def _shares(study: Study, baseline: str) -> Table:
                     f"worst, link {link}": float(np.max(shares)),
                 }
             rows.append(row)
-    return {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
+    return table_of(rows)
+
+
+def _sizes(study: Study) -> Table:
+    rows = []
+    for variant in study.sweep.plan.variants:
+        last = [curve[-1].values for curve in study.curves(variant.name).values()]
+        if last and "train/rules_1" in last[0]:
+            counts = np.array([[values[f"train/rules_{link}"] for link in LINKS] for values in last])
+            means = {
+                f"rules, link {link}": mean for link, mean in zip(LINKS, counts.mean(0).tolist(), strict=True)
+            }
+            times = [run.seconds for run in study.sweep.runs(variant.name) if run.seconds is not None]
+            seconds = float(np.mean(times)) if times else None
+            rows.append({"variant": variant.name, **means, "most": int(counts.max()), "seconds": seconds})
+    return table_of(rows)
 
 
 def _over_time(study: Study, shown: dict[str, dict[int, Table]], quantity: str, unit: str) -> Figure:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 
 from fuzzy_rllib.records import Table
 from fuzzy_rllib.report import style
@@ -39,7 +39,13 @@ def _of_link(table: Table, link: int) -> dict[str, np.ndarray]:
 
 
 def _draw(axes: Axes, rules: dict[str, np.ndarray]) -> None:
-    centres = axes.scatter(rules["x"], rules["y"], c=rules["action"], cmap=ACTION_COLOURS, s=16, zorder=3)
+    # Clusters of several actions often share a centre, so higher actions are smaller dots on top.
+    order = rules["action"].argsort()
+    x, y, action = (rules[name][order] for name in ("x", "y", "action"))
+    sizes = np.interp(action, action[[0, -1]], (70, 12))
+    centres = axes.scatter(
+        x, y, sizes, action, cmap=ACTION_COLOURS, norm=CenteredNorm(), linewidths=0, zorder=3
+    )
     outlines = EllipseCollection(
         2 * rules["x_reach"],
         2 * rules["y_reach"],
@@ -53,5 +59,6 @@ def _draw(axes: Axes, rules: dict[str, np.ndarray]) -> None:
     )
     axes.add_collection(outlines, autolim=False)
     axes.margins(0.12)
+    axes.locator_params(nbins=5)
     axes.set(xlabel=rules["x_input"][0], ylabel=rules["y_input"][0])
     axes.figure.colorbar(centres, ax=axes, label="action")

@@ -14,6 +14,7 @@ from fuzzy_rllib.policies.checkpoint import Checkpoint
 from fuzzy_rllib.policies.denfis import DenfisSettings
 from fuzzy_rllib.policies.fql import FQLSettings
 from fuzzy_rllib.policies.saturating import ZeroSettings
+from fuzzy_rllib.records import CurvePoint
 from fuzzy_rllib.report import style
 from fuzzy_rllib.report.studies import Study
 from fuzzy_rllib.sweep.planning import make_plan
@@ -48,7 +49,7 @@ def test_the_report_gives_shares_of_pd_and_draws_each_link_in_each_condition():
     }
     errors = {"pd": [2, 4, 10], "fql": [1, 1, 1]}
     runs = [
-        SimpleNamespace(variant=name, seed=seed, scored=True, score=lambda *_, mse=mse: mse)
+        SimpleNamespace(variant=name, seed=seed, scored=True, seconds=seed, score=lambda *_, mse=mse: mse)
         for name, by_seed in errors.items()
         for seed, mse in enumerate(by_seed)
     ]
@@ -56,6 +57,7 @@ def test_the_report_gives_shares_of_pd_and_draws_each_link_in_each_condition():
         plan=make_plan("two_link_arm"),
         runs=lambda variant=None: [run for run in runs if variant in (None, run.variant)],
         tables=lambda run: tables[run.variant],
+        curve=lambda run: [CurvePoint(run.seed, 0, 0, {"train/rules_1": 3, "train/rules_2": 4 + run.seed})],
     )
     with style.drawing():
         exhibits = {exhibit.name: exhibit for exhibit in Study(sweep, None).exhibits()}
@@ -66,6 +68,7 @@ def test_the_report_gives_shares_of_pd_and_draws_each_link_in_each_condition():
         0.25,
         0.5,
     )
+    assert [column[1] for column in exhibits["arm_sizes"].table.values()] == ["fql", 3, 5, 6, 1]
     drawn = exhibits["arm_torque"].figure.axes[3].lines[0].get_ydata()
     assert drawn.tolist() == tables["pd"]["arm_tracking"]["torque_2"][20:]
 

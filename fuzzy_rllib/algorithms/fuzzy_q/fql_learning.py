@@ -21,6 +21,9 @@ ERROR_WINDOW = 50
 
 
 class FQLLearning(Learning[FuzzyQ]):
+    _chosen: tuple[np.ndarray, np.ndarray, np.ndarray | slice]
+    """Indexes each rule's cost of its last choice in the consequents [learners, choices, slots]."""
+
     def _act(self, x: Tensor, epsilon: float) -> Tensor:
         policy = self.policy
         firing = self._firing_at(x)
