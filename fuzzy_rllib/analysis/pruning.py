@@ -1,6 +1,6 @@
 """What is lost when a rule base keeps only its most used rules.
 
-Ranking rules on the test scenarios that also score the pruned policy flatters it, so each size is pruned
+Ranking rules on the test scenarios that also score the pruned policy may flatter it, so each size is pruned
 twice: with that ranking, and with one from validation scenarios.
 """
 

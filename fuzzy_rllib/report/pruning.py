@@ -1,6 +1,7 @@
 """The `pruning` analysis in the report: actions kept and score against the number of rules kept."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -64,4 +65,6 @@ def _draw(axes: Axes, study: Study, rows: list[Row], name: str) -> None:
         else:
             axes.plot(x, values.mean(0), ":", color=colour)
     style.log_scale(axes, "x")
-    axes.set(xticks=sorted({row["rules"] for row in rows}), xlabel="rules kept")
+    counts = sorted({row["rules"] for row in rows})
+    ticks = [count for count, following in pairwise([*counts, np.inf]) if following > 1.25 * count]
+    axes.set(xticks=ticks, xlabel="rules kept")
