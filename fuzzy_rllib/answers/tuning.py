@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,16 @@ def search_table(sweep: "StoredSweep") -> Table:
     return table_of(_row(sweep, each.name, each.search) for each in sweep.plan.variants if each.search)
 
 
+def search_notes(sweep: "StoredSweep") -> list[str]:
+    """Where a drop does not compare like with like."""
+    return [
+        f"The trials of {each.name} ran with other settings than its winner, so its drop also holds their"
+        " effect: longer training can hide how much the tuning score flatters."
+        for each in sweep.plan.variants
+        if each.search and each.search.while_tuning
+    ]
+
+
 def _row(sweep: "StoredSweep", variant: str, search: Search) -> dict[str, Any]:
     counts = Counter(trial.status for trial in sweep.search_trials(search))
     arm = standing(sweep, variant, search.condition, search.metric)
@@ -29,6 +40,7 @@ def _row(sweep: "StoredSweep", variant: str, search: Search) -> dict[str, Any]:
         "trials": ", ".join(f"{count} {status}" for status, count in sorted(counts.items())) or "none",
         "tuning score": tuned,
         "test score": arm.mean,
+        "seeds": arm.seeds_in_words,
     }
     retrained = arm.mean
     if search.score == "curve":  # the mean of a curve can only be set against another
@@ -37,7 +49,9 @@ def _row(sweep: "StoredSweep", variant: str, search: Search) -> dict[str, Any]:
     if tuned is not None and retrained and not arm.absent:
         row["drop"] = sign_of(search.direction) * (tuned - retrained.value)
     row["winner"] = _as_settings(search.winner.values) if search.winner else None
-    return row | ({"only while tuning": _as_settings(search.while_tuning)} if search.while_tuning else {})
+    if search.while_tuning:
+        row["only while tuning"] = _as_settings(dict(_dotted(search.while_tuning)))
+    return row
 
 
 def _curve_score(sweep: "StoredSweep", variant: str, metric: str) -> Estimate | None:
@@ -48,6 +62,14 @@ def _curve_score(sweep: "StoredSweep", variant: str, metric: str) -> Estimate | 
     )
     means = [fmean(curve) for curve in curves if curve]
     return mean_interval(means) if means else None
+
+
+def _dotted(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict) and value:
+            yield from _dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _as_settings(values: dict[str, Any]) -> str:

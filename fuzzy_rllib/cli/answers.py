@@ -101,7 +101,7 @@ def ui(
 def print_comparison(sweep: "StoredSweep", details: bool = False) -> None:
     """The scores, each family's tests and verdicts, and the winner."""
     from fuzzy_rllib.answers.overview import Overview, score_table, score_title
-    from fuzzy_rllib.answers.tuning import search_table
+    from fuzzy_rllib.answers.tuning import search_notes, search_table
     from fuzzy_rllib.cli.printing import print_sentences, print_table
 
     overview = Overview(sweep)
@@ -115,6 +115,7 @@ def print_comparison(sweep: "StoredSweep", details: bool = False) -> None:
         print_sentences(each.sentences())
     if searches := search_table(sweep):
         print_table("Searches, from tuning to test", searches)
+        print_sentences(search_notes(sweep))
     print_sentences(overview.footnotes())
     print_sentences([*filter(None, [overview.trouble]), overview.headline, overview.reason])
 

@@ -1,6 +1,7 @@
 """The report as one HTML page that needs no other file, and its tables and figures as files of their own."""
 
 import shlex
+from collections import Counter
 from dataclasses import dataclass
 
 from fuzzy_rllib.answers import tables
@@ -24,8 +25,12 @@ class _Rendered:
 
 def report_files(overview: Overview) -> dict[str, bytes]:
     """The page, every table and every figure, by path."""
+    taken: Counter[str] = Counter()
     with style.drawing():
-        rendered = {heading: list(map(_render, exhibits)) for heading, exhibits in sections(overview).items()}
+        rendered = {
+            heading: [_render(exhibit, _stem(exhibit.name, taken)) for exhibit in exhibits]
+            for heading, exhibits in sections(overview).items()
+        }
     files = {
         f"{layout.FIGURES if suffix == 'svg' else layout.TABLES}/{each.stem}.{suffix}": content
         for section in rendered.values()
@@ -35,7 +40,14 @@ def report_files(overview: Overview) -> dict[str, bytes]:
     return files | {layout.REPORT: _html(overview, rendered).encode()}
 
 
-def _render(exhibit: Exhibit) -> _Rendered:
+def _stem(name: str, taken: Counter[str]) -> str:
+    """Users' names can meet in one file name, also by case alone. No safe name has a `+`."""
+    stem = layout.safe_name(name.replace(" ", "_"))
+    taken[stem.casefold()] += 1
+    return stem if (count := taken[stem.casefold()]) == 1 else f"{stem}+{count}"
+
+
+def _render(exhibit: Exhibit, stem: str) -> _Rendered:
     files = {"svg": style.as_svg(exhibit.figure)} if exhibit.figure else {}
     if exhibit.table:
         text = tables.as_csv(exhibit.table)
@@ -44,7 +56,7 @@ def _render(exhibit: Exhibit) -> _Rendered:
         )  # Excel needs the mark for accents
         files["tex"] = tables.as_latex(exhibit.table).encode()
     without_figure = Exhibit(exhibit.name, exhibit.title, exhibit.caption, table=exhibit.table)  # frees it
-    return _Rendered(without_figure, layout.safe_name(exhibit.name.replace(" ", "_")), files)
+    return _Rendered(without_figure, stem, files)
 
 
 def _html(overview: Overview, rendered: dict[str, list[_Rendered]]) -> str:

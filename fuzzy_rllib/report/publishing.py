@@ -40,10 +40,7 @@ def write_report(
 ) -> Path:
     """Write a sweep's report to `out`, and with `tables`, each table as CSV and LaTeX into that folder."""
     page = Path(out).expanduser()
-    if page.is_dir() or page.suffix.lower() not in (
-        ".html",
-        ".htm",
-    ):  # a slip must not overwrite a sweep file
+    if page.suffix.lower() not in (".html", ".htm"):  # a slip must not overwrite a sweep file
         raise InputError(f"--out should name an .html file, such as report.html, and not {str(out)!r}.")
     files = _draw(Overview(Store(store, tracking_uri).read(name)))
     targets = {page: files[layout.REPORT]}

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from fuzzy_rllib.answers.tables import table_of
-from fuzzy_rllib.answers.tuning import search_table
+from fuzzy_rllib.answers.tuning import search_notes, search_table
 from fuzzy_rllib.report import style
 from fuzzy_rllib.report.studies import Exhibit
 from fuzzy_rllib.search.ranking import pareto_front
@@ -29,6 +29,7 @@ def searches(sweep: "StoredSweep") -> Iterator[Exhibit]:
         )
         if "retrained curve" in table:
             caption += " A search that scores the whole learning curve is set against the retrained curves."
+        caption = " ".join([caption, *search_notes(sweep)])
         yield Exhibit("search-drop", "From tuning to test", caption, table=table)
     for variant in sweep.plan.variants:
         if variant.search and (trials := sweep.search_trials(variant.search)):
@@ -53,7 +54,10 @@ def _exhibit(variant: str, search: Search, trials: list[SearchTrial]) -> Exhibit
         panels[1].invert_yaxis()
         panels[1].grid(axis="y", visible=False)
         panels[1].set(title="Importance", xlabel="share (PED-ANOVA)")
-        caption += " Importances from few trials are rough."
+        caption += (
+            " Importance is what sets the best quarter of the trials apart, so a setting that ruined only a"
+            " few can rank low. From few trials it is rough."
+        )
     if sizes_differ:
         _draw_front(panels[-1], search, sized)
     front = {trial.number for trial in pareto_front(search, sized)}
@@ -79,7 +83,7 @@ def _draw_history(axes: Axes, search: Search, trials: list[SearchTrial]) -> None
     if search.winner:
         _star(axes, search.winner.number, search.winner.score)
     axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", integer=True))
-    axes.set(title="History", xlabel="trial", ylabel=f"tuning {search.metric}")
+    axes.set(title="History", xlabel="trial", ylabel=_score_label(search))
 
 
 def _draw_front(axes: Axes, search: Search, sized: list[SearchTrial]) -> None:
@@ -89,7 +93,11 @@ def _draw_front(axes: Axes, search: Search, sized: list[SearchTrial]) -> None:
     if search.winner:
         _star(axes, search.winner.rules, search.winner.score)
     axes.xaxis.set_major_locator(MaxNLocator(nbins="auto", integer=True))
-    axes.set(title="Pareto front", xlabel="rules", ylabel=f"tuning {search.metric}")
+    axes.set(title="Pareto front", xlabel="rules", ylabel=_score_label(search))
+
+
+def _score_label(search: Search) -> str:
+    return f"tuning {search.metric}" + (", mean of the curve" if search.score == "curve" else "")
 
 
 def _star(axes: Axes, x: Any, y: Any) -> None:

@@ -65,4 +65,6 @@ def _size(study: Study, overview: Overview) -> Iterator[Exhibit]:
     metric = overview.sweep.plan.select.metric
     if figure := scores.size_figure(study, overview.standings[metric]):
         caption = "Means over seeds with 95% intervals. A dashed line is a variant without rules."
+        gaps = dict.fromkeys(arm.variant.name + arm.gaps for arm in overview.standings[metric] if arm.gaps)
+        caption += f" Not every seed finished: {', '.join(gaps)}." if gaps else ""
         yield Exhibit("size", f"Test {metric} against the number of rules", caption, figure)

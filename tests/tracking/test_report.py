@@ -3,6 +3,7 @@ import io
 import json
 import re
 from base64 import b64decode
+from collections import Counter
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,10 +14,11 @@ from hypothesis import strategies as st
 import fuzzy_rllib
 from fuzzy_rllib.analysis.statistics import Estimate
 from fuzzy_rllib.answers import tables
-from fuzzy_rllib.answers.tuning import search_table
+from fuzzy_rllib.answers.tuning import search_notes, search_table
 from fuzzy_rllib.records import CurvePoint
 from fuzzy_rllib.report import studies
 from fuzzy_rllib.report.curves import on_common_grid
+from fuzzy_rllib.report.page import _stem
 from fuzzy_rllib.report.publishing import publish
 from fuzzy_rllib.report.studies import Exhibit
 
@@ -75,6 +77,27 @@ def test_a_search_on_the_curve_drops_to_the_retrained_curve(showcase):
     sweep = showcase.store.read(showcase.name)
     sweep.plan.variants[2].search.score = "curve"
     assert search_table(sweep)["drop"] == [480 - 403.5 * (1 + 2 + 3 + 4) / 16]
+
+
+def test_a_drop_counts_its_seeds_and_says_when_the_trials_were_shorter(showcase):
+    sweep = showcase.store.read(showcase.name)
+    assert search_notes(sweep) == []
+    searched = sweep.plan.variants[2]
+    searched.search.while_tuning = {"algorithm": {"updates": 100}, "env": {"kwargs": {"m": 2}}}
+    table = search_table(sweep)
+    assert table["only while tuning"] == ["algorithm.updates=100, env.kwargs.m=2"]
+    assert table["seeds"] == ["8"]
+    (note,) = search_notes(sweep)
+    assert note.startswith(f"The trials of {searched.name} ran with other settings")
+
+
+def test_no_two_tables_share_a_file():
+    taken = Counter()
+    names = ["search-drop", "search-drop", "compare-a b", "compare-a_b", "compare-A_b"]
+    assert [_stem(name, taken) for name in names] == [
+        *("search-drop", "search-drop+2"),
+        *("compare-a_b", "compare-a_b+2", "compare-A_b+3"),
+    ]
 
 
 def test_a_variants_group_has_the_mean_of_its_seeds(showcase):
