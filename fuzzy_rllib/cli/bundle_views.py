@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fuzzy_rllib.deploy.manifest import Manifest
 
 _ROWS = 12
+_NOT_FINITE = "A dash means that an episode's score was not finite, as when the plant's state blows up."
 _DIFFERENCE = (
     "The plant or its software has changed, or it draws numbers that `reset(seed=...)` does not fix. "
     "A policy of your own runs in float32, where rounding alone can differ."
@@ -63,6 +64,8 @@ def print_evaluated(rows: list[dict[str, Any]], written: list[Path]) -> None:
         for row in rows
     ]
     print_table(f"Means over {counted(len(rows[0]['episodes']['return']), 'episode')}", table_of(table))
+    if any(None in row["metrics"].values() for row in rows):
+        print_sentences([_NOT_FINITE])
     if differing := [row for row in rows if row["reproduced"] is False]:
         recorded = table_of({"condition": row["condition"]} | row["recorded"] for row in differing)
         print_table("The recorded scores are not exactly these", recorded)

@@ -80,7 +80,8 @@ class Probe:
         """[N, outputs]: scores, or actions in their own units before they are clipped or rounded."""
         if self.rules:
             return self.rules.outputs(obs)
-        outputs = self._session.run([OUTPUTS], {OBS: obs})[0].astype(np.float64)
+        parts = [self._session.run([OUTPUTS], {OBS: block})[0] for block in self.policy.blocks(obs)]
+        outputs = np.concatenate(parts, dtype=np.float64)
         if self._actions.kind == "discrete":
             return outputs
         low, high = np.array([self._actions.low, self._actions.high])

@@ -46,10 +46,13 @@ class Policy:
             run()
             return action[0] if action.ndim == 1 else action[0].copy()
         checked = self.observations(obs)
-        rows = np.atleast_2d(checked)
-        blocks = np.array_split(rows, len(rows) // self._block + 1)
+        blocks = self.blocks(np.atleast_2d(checked))
         actions = np.concatenate([self._session.run(["action"], {"obs": block})[0] for block in blocks])
         return actions[0] if checked.ndim == 1 else actions
+
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Observations [N, obs_dim] in parts, each small enough for the graph to take at once."""
+        return np.array_split(rows, len(rows) // self._block + 1)
 
     def observations(self, obs: ArrayLike) -> np.ndarray:
         """One observation or several, checked, as float32."""

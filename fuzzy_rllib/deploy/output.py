@@ -12,15 +12,16 @@ BUNDLE_FILES = {"policy.json", "policy.onnx", "states.json", "rules.md", "policy
 
 def check_folder(out: Path, overwrite: bool, replaceable: set[str] = BUNDLE_FILES) -> None:
     """Refuse a folder that holds anything, unless asked to overwrite it and all it holds is `replaceable`."""
-    if not out.exists():
-        return
-    if not out.is_dir():
-        raise InputError(f"{out} is a file. Name a folder.")
+    with _writing(out):
+        if not out.exists():
+            return
+        if not out.is_dir():
+            raise InputError(f"{out} is a file. Name a folder.")
+        names = {entry.name for entry in out.iterdir()}
     if out.resolve() == Path.cwd():
         raise InputError(
             f"{out} is the current folder, which cannot be replaced. Name a new folder inside it."
         )
-    names = {entry.name for entry in out.iterdir()}
     if strangers := sorted(names - replaceable):
         raise InputError(
             f"{out} holds other files, such as {strangers[0]}, and is left alone. Name a new folder."
@@ -56,10 +57,11 @@ def check_file(path: str | Path | None, suffixes: tuple[str, ...], overwrite: bo
     if path is None:
         return
     path = Path(path).expanduser()
-    if path.suffix.lower() not in suffixes or path.is_dir():
-        raise InputError(f"{path} should be the name of a {' or '.join(suffixes)} file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists. Name a new file, or pass --overwrite to replace it.")
+    with _writing(path):
+        if path.suffix.lower() not in suffixes or path.is_dir():
+            raise InputError(f"{path} should be the name of a {' or '.join(suffixes)} file.")
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Name a new file, or pass --overwrite to replace it.")
 
 
 def write_file(path: str | Path, content: bytes) -> None:
@@ -72,9 +74,15 @@ def write_file(path: str | Path, content: bytes) -> None:
 @contextmanager
 def _scratch_beside(path: Path) -> Iterator[Path]:
     """On the same file system, where a rename is all or nothing."""
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
             yield Path(scratch)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error

@@ -155,10 +155,12 @@ def _steps(manifest: Manifest, explanation: Explanation, rows: int) -> Iterator[
     if explanation.episode is not None:
         title = measure(f"Test episode {explanation.episode}", explanation.condition or "default")
     scores = ", ".join(f"{name} {number(score)}" for name, score in explanation.scores.items())
+    own_columns = ("step", "action", "margin", "leading rule")
+    inputs = [f"{name} (input)" if name in own_columns else name for name in explanation.inputs]
     table = []
     for step in np.unique(np.linspace(0, len(decisions) - 1, min(rows, 20)).round().astype(int)).tolist():
         decision = decisions[step]
-        row = {"step": step, **dict(zip(explanation.inputs, decision.obs, strict=True))}
+        row = {"step": step, **dict(zip(inputs, decision.obs, strict=True))}
         row["action"] = _action(manifest, decision)
         if decision.margins:
             row["margin"] = min(each.margin for each in decision.margins)

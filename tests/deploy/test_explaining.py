@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzzy_rllib.deploy import shapley as shapley_module
+from fuzzy_rllib.deploy.decisions import Probe
 from fuzzy_rllib.deploy.evaluating import evaluate
 from fuzzy_rllib.deploy.explaining import explain
+from fuzzy_rllib.deploy.loading import load_policy
 from fuzzy_rllib.deploy.shapley import shapley
 from fuzzy_rllib.envs.task import Input
 
@@ -95,6 +97,25 @@ def test_rules_and_inputs_both_sum_to_the_outputs(make, tmp_path, section, actio
     assert [each["margin"] for each in decision["margins"]] == pytest.approx((best - second).tolist())
 
 
+def test_a_network_takes_many_coalitions_in_blocks(make, monkeypatch):
+    made = make({"name": "mlp", "hidden": [256, 256]}, "discrete")
+    probe, sizes = Probe(load_policy(made.folder), made.states), []
+    run = probe._session.run
+    monkeypatch.setattr(
+        probe._session, "run", lambda names, feed: sizes.append(len(feed["obs"])) or run(names, feed)
+    )
+    assert (probe.outputs(made.states).argmax(axis=1) - 1 == made.expected(made.states)).all()
+    assert max(sizes) < sum(sizes) == len(made.states)
+
+
+def test_an_input_may_be_named_like_a_column_of_the_steps(make, tmp_path):
+    inputs = [Input(name=name, range=(0, 1)) for name in ("step", "action")]
+    made = make({"name": "tsk", "rules": 2}, "single", inputs)
+    explain(made.folder, [[0.125, 0.375], [0.625, 0.875]], out=tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert '<td class="n">1</td><td class="n">0.625</td><td class="n">0.875</td>' in page
+
+
 def test_an_episode_is_the_recorded_test_episode(table, tmp_path, command):
     page = tmp_path / "page.html"
     status, out, _ = command(
@@ -165,6 +186,7 @@ def test_an_observation_is_read_as_people_type_it(table, command, typed):
         (["--metric", "speed"], "no metric 'speed'"),
         (["--axes", "error,speed"], "no input 'speed'"),
         (["--out", "sweep.yaml"], ".html"),
+        (["--out", "x" * 300 + ".html"], "File name too long"),
     ],
 )
 def test_bad_input_exits_2(table, command, words, message):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from fuzzy_rllib.cli.bundle_views import print_evaluated
 from fuzzy_rllib.deploy.evaluating import evaluate
 from fuzzy_rllib.deploy.inference import Inference
 from fuzzy_rllib.deploy.loading import load_policy
@@ -98,6 +99,23 @@ def test_a_parameter_is_varied_and_plotted(table, tmp_path, command):
     )  # the offset grows
     assert (tmp_path / "k.png").read_bytes().startswith(b"\x89PNG")
     assert "--overwrite" in command(*words)[2]
+
+
+def test_values_in_any_order_draw_the_same_plot(table, tmp_path):
+    for name, values in (("sorted.png", [2, 5, 8]), ("mixed.png", [8, 2, 5])):
+        evaluate(table, condition="nominal", vary=("k", values), episodes=1, plot=tmp_path / name)
+    assert (tmp_path / "sorted.png").read_bytes() == (tmp_path / "mixed.png").read_bytes()
+
+
+def test_a_score_that_is_not_finite_is_explained(capsys):
+    row = {"condition": "default", "changes": {"m": 0}, "reproduced": None}
+    print_evaluated([row | {"metrics": {"return": None}, "episodes": {"return": [np.nan]}}], [])
+    assert "was not finite" in capsys.readouterr().out
+
+
+def test_a_name_that_the_file_system_refuses_is_bad_input(table, command):
+    status, _, errors = command("prune", table, "--rules", 3, "--out", "x" * 300)
+    assert (status, "File name too long" in errors) == (2, True)
 
 
 def test_a_users_plant_is_found_in_the_current_folder(table, tmp_path, monkeypatch, command):
