@@ -11,7 +11,7 @@ algorithm:
   lr: 1.5e-4
   offline_lr: 3e-2
   l1: 1                             # empties the rules that are seldom used, so that pruning keeps the actions
-  monotonic_inputs: [0, 1]          # plant: the force should rise with the error and with its rate
+  monotonic_inputs: &rising [0, 1]  # plant: the force should rise with the error and with its rate
 policy: {name: tsk_grid, memberships: 7, width: 0.9}
 
 evaluation:
@@ -32,10 +32,10 @@ variants:
     env.kwargs: {regime: nominal}   # plant: no domain randomisation
   distilled:
     grid: {policy.memberships: [5, 7]}
-    evaluation.analyses: [fidelity, rule_usage, pruning, surface]
+    evaluation.analyses: [fidelity, rule_usage, pruning, surface]   # plant: `surface` needs two inputs
   direct:                           # rewards only, for as many episodes as teacher and student together
-    algorithm: {name: dqn, env_steps: 26000, lr: 5e-2, l1: 1e-4, monotonic_inputs: [0, 1]}
-    evaluation.analyses: [rule_usage, pruning, surface]
+    algorithm: {name: dqn, env_steps: 26000, lr: 2.5e-2, l1: 1e-4, monotonic_inputs: *rising}
+    evaluation.analyses: [rule_usage, pruning, surface]             # plant
   linear:                           # one rule: what the other 342 must improve on
     algorithm: {offline_lr: 1, lr: 5e-4, l1: 1e-4}
     policy: {name: tsk, rules: 1}
@@ -54,6 +54,11 @@ ablations:
         algorithm.teacher: nominal_teacher
         env.kwargs: {regime: nominal}   # plant
         evaluation.analyses: []
+  - of: distilled/memberships=5
+    variants:
+      lighter_l1:                   # 125 / 343: as much for each rule as in the larger student
+        algorithm.l1: 0.364
+        evaluation.analyses: [fidelity]
   - of: direct
     variants:
       matched_budget:               # all the steps and updates of teacher, labelling and student
@@ -70,4 +75,4 @@ compare:
   - {name: both tuned for accuracy, baseline: direct, variants: for_accuracy}
   - name: the others against distilled
     baseline: distilled/memberships=7
-    variants: [distilled/memberships=5, linear, teacher, pid, lqr, hand_made]
+    variants: [distilled/memberships=5, lighter_l1, linear, teacher, pid, lqr, hand_made]   # plant

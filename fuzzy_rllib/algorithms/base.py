@@ -29,8 +29,10 @@ class AlgorithmSettings(Settings):
         """These settings, with the defaults that depend on the policy filled in."""
         return self
 
-    def check_teacher(self, task: Task, policy: PolicySettings, teacher: PolicySettings) -> None:
-        """Raise `InputError` if that policy cannot learn from this kind of teacher."""
+    def check_teacher(
+        self, task: Task, policy: PolicySettings, teacher: PolicySettings, trained_by: str
+    ) -> None:
+        """Raise `InputError` if that policy cannot learn from this teacher, trained by that algorithm."""
 
     def steps_per_iteration(self) -> int:
         """The environment steps that one `training_step` takes for each seed."""

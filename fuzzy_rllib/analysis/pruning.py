@@ -1,7 +1,7 @@
 """What is lost when a rule base keeps only its most used rules.
 
 Ranking rules on the test scenarios that also score the pruned policy may flatter it, so each size is pruned
-twice: with that ranking, and with one from validation scenarios.
+twice: with that ranking, and with one from separate scenarios of the same seed.
 """
 
 import numpy as np
@@ -11,7 +11,7 @@ from fuzzy_rllib.analysis.evaluation import Episodes
 from fuzzy_rllib.analysis.rule_usage import usage_of
 from fuzzy_rllib.analysis.subject import Analysis, Subject
 from fuzzy_rllib.analysis.visits import as_table, outputs_at, visit
-from fuzzy_rllib.cohort.streams import validation_scenarios
+from fuzzy_rllib.cohort.streams import derived_seeds
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.tsk import TSK
@@ -27,10 +27,10 @@ def measure(subject: Subject) -> dict[str, Table]:
     task, policy = subject.checkpoint.task, subject.checkpoint.policy
     assert isinstance(policy, TSK | GridTSK)
     tested = visit(subject, [policy])
-    validated = visit(subject, [policy], validation_scenarios(subject.evaluation.episodes))
+    separate = visit(subject, [policy], derived_seeds(subject.seed, "ranking", subject.evaluation.episodes))
     rankings = {
         "test": usage_of(policy, task, _observations(tested)).ranking(),
-        "validation": usage_of(policy, task, _observations(validated)).ranking(),
+        "separate": usage_of(policy, task, _observations(separate)).ranking(),
     }
     states = np.concatenate(_observations(tested))
     full, whole, total = outputs_at(policy, task, states), policy.as_tsk(), len(rankings["test"])

@@ -28,7 +28,7 @@ def present(study: Study) -> Iterator[Exhibit]:
     yield Exhibit(
         "pruning",
         "Keeping only the most used rules",
-        "Solid lines rank the rules on validation scenarios; dotted lines rank them on the test scenarios "
+        "Solid lines rank the rules on separate scenarios; dotted lines rank them on the test scenarios "
         "that also score them. Actions are compared on the full policy's test states, in all conditions. "
         "Certified is the share of those states in which the decision margin proves that the action is "
         "kept.",
@@ -60,7 +60,7 @@ def _draw(axes: Axes, study: Study, rows: list[Row], name: str) -> None:
         sizes = grouped(group, "rules")
         values = np.transpose([column(seeds, name) for seeds in sizes.values()])
         x, colour = np.ravel(list(sizes)), study.colours[variant]
-        if ranked_on == "validation":
+        if ranked_on == "separate":
             style.band(axes, x, values, colour, marker="o", markersize=3)
         else:
             axes.plot(x, values.mean(0), ":", color=colour)

@@ -42,7 +42,9 @@ def _check_teacher(student: Draft, teacher: Draft, inspected: Mapping[str, Inspe
         raise problem(_teacher_line(student), message)
     algorithm, policy = learning.settings.algorithm, learning.settings.policy
     try:
-        algorithm.check_teacher(learning.task, policy, teaching.settings.policy)
+        algorithm.check_teacher(
+            learning.task, policy, teaching.settings.policy, teaching.settings.algorithm.name
+        )
     except InputError as error:
         raise problem(_teacher_line(student), f"{pair}: {error}") from error
 

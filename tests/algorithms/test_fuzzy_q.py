@@ -163,6 +163,8 @@ def test_what_cannot_train_is_refused_with_the_reason():
     with pytest.raises(InputError, match="only denfis"):
         taught.check(task, dfql)
     with pytest.raises(InputError, match="not tsk"):
-        taught.check_teacher(task, denfis, tsk)
+        taught.check_teacher(task, denfis, tsk, "ppo")
+    with pytest.raises(InputError, match="trained by fuzzy_q, not by none"):
+        taught.check_teacher(task, denfis, denfis, "none")
     with pytest.raises(InputError, match="3, but 5"):
-        taught.check_teacher(task, denfis, policy_settings({"name": "dfql", "levels": 5}))
+        taught.check_teacher(task, denfis, policy_settings({"name": "dfql", "levels": 5}), "fuzzy_q")

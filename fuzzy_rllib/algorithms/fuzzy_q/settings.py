@@ -50,10 +50,14 @@ class FuzzyQSettings(AlgorithmSettings):
         if self.teacher and not isinstance(policy, DenfisSettings):
             raise InputError(f"only denfis starts from a teacher; remove algorithm.teacher for {policy.name}")
 
-    def check_teacher(self, task: Task, policy: PolicySettings, teacher: PolicySettings) -> None:
+    def check_teacher(
+        self, task: Task, policy: PolicySettings, teacher: PolicySettings, trained_by: str
+    ) -> None:
         assert isinstance(policy, LinkedSettings)
         if not isinstance(teacher, LinkedSettings):
             raise InputError(f"the teacher of denfis should be fql, dfql or denfis, not {teacher.name}")
+        if trained_by != self.name:
+            raise InputError(f"the teacher of denfis should be trained by fuzzy_q, not by {trained_by}")
         if isinstance(task.actions, ContinuousActions) and teacher.levels != policy.levels:
             raise InputError(
                 f"policy.levels is {policy.levels}, but {teacher.levels} in the teacher; make them equal"
