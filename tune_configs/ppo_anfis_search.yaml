@@ -16,20 +16,21 @@ algorithm:                                   # as the paper states
   max_grad_norm: 10
   critic_hidden: [64, 32]
 policy: {name: anfis, rules: 16, hidden: [128, 127]}
-evaluation: {checkpoint: last, validations: 20, episodes: 100}
+evaluation: {checkpoint: last, validations: 10, episodes: 100}
 variants:
   ppo_anfis:
     search:
       trials: 16
       seeds: 3
-      score: curve                           # many settings end near 500; prefer those that get there early
+      while_tuning: {algorithm.updates: 10_000, evaluation.validations: 8}
+      score: curve                           # prefer the settings that learn earliest
       space:
         policy.reading: [per_output, features]
         policy.scale_inputs: [true, false]
         algorithm.epochs: [1, 2, 4, 10]
-        # 1 is the paper's Algorithm 1 read literally, and 32 a whole pass. With fewer than ten updates
-        # per rollout, 100,000 updates would take over 20 million steps.
-        algorithm.minibatches_per_epoch: {choices: [1, 32], when: {algorithm.epochs: 10}}
+        # 32 minibatches are a whole pass. Algorithm 1 read literally takes one, but then 100,000 updates
+        # would need over 20 million steps a seed.
+        algorithm.minibatches_per_epoch: {choices: [8, 32], when: {algorithm.epochs: [4, 10]}}
         algorithm.gae_lambda: {range: [0.8, 1]}
         algorithm.value_weight: {log_range: [0.01, 1]}
         algorithm.normalise_advantages: [true, false]

@@ -44,8 +44,9 @@ def propose(search: Search, trials: Iterable[SearchTrial]) -> list[Proposal]:
 def importances(search: Search, trials: Iterable[SearchTrial]) -> dict[str, float]:
     """Each setting's share in what sets the best quarter of the trials apart (PED-ANOVA), largest first.
 
-    Stopped and failed trials count as the worst: a setting that ruins trials is an important one. Empty if
-    the trials are too few or too much alike to tell.
+    The best are held against all trials, with stopped and failed ones ranked last. So a value that was seldom
+    tried adds little to its setting's share, however badly it did. Empty if the trials are too few or too
+    much alike to tell.
     """
     trials = counted(search, trials)
     if len(trials) < RANDOM_TRIALS or len({standing(search, trial) for trial in trials}) < 2:
