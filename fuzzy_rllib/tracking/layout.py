@@ -1,4 +1,4 @@
-"""The names under which a sweep is stored. Together they are the store's format: see docs/results.md."""
+"""The names under which a sweep is stored. Together they are the store's format: see docs/store.md."""
 
 import hashlib
 import re
