@@ -1,4 +1,5 @@
 import os
+import signal
 
 # Set before the imports that read them, so that no library in the test process calls out or spawns threads.
 os.environ |= {
@@ -14,6 +15,9 @@ import pytest
 from hypothesis import settings
 
 from fuzzy_rllib.cli import main
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
