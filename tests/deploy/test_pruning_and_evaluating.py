@@ -127,7 +127,7 @@ def test_a_users_plant_is_found_in_the_current_folder(table, tmp_path, monkeypat
     )
     monkeypatch.chdir(tmp_path)
     (row,) = json.loads(command("evaluate", table, "--env", "heavy:Heavy-v0", "--json")[1])
-    del gymnasium.registry["Heavy-v0"]
+    assert "Heavy-v0" not in gymnasium.registry
     assert row["metrics"] == evaluate(table, env=PLANT, changes={"m": 4})[0]["metrics"]
     assert "recorded test scores, exactly" in command("evaluate", table)[1]
 
