@@ -21,6 +21,7 @@ from torch import Tensor
 
 from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule, spaces_of
 from fuzzy_rllib.algorithms.spec import CohortSpec
+from fuzzy_rllib.cohort.adam import BlockAdam
 from fuzzy_rllib.cohort.rollouts import CohortEnvs
 from fuzzy_rllib.cohort.stack import Stack
 
@@ -68,7 +69,6 @@ class CohortLearner(TorchLearner):
         return []
 
     def configure_optimizers_for_module(self, module_id: str, config: AlgorithmConfig | None = None) -> None:
-        """One Adam for all seeds: it works number by number, so they do not meet."""
         module = self.module[module_id]
         settings = module.model_config["cohort"].algorithm
         groups = [
@@ -76,7 +76,7 @@ class CohortLearner(TorchLearner):
             for name, block in module.stack.blocks.items()
         ]
         if groups:
-            self.optimizer = torch.optim.Adam(groups, fused=True)
+            self.optimizer = BlockAdam(groups)
             self.register_optimizer(
                 module_id=module_id, optimizer=self.optimizer, params=list(module.parameters())
             )

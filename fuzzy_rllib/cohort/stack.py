@@ -162,6 +162,8 @@ class Stack(nn.Module):
 
 def _clip_rows(blocks: list[Tensor], max_norm: float) -> None:
     norms = torch.stack([torch.linalg.vector_norm(block, dim=1) for block in blocks], dim=1)
+    if norms.max().item() * len(blocks) + 1e-5 < 0.99 * max_norm:  # every factor would be 1; false for NaN
+        return
     scale = (max_norm / (torch.linalg.vector_norm(norms, dim=1, keepdim=True) + 1e-6)).clamp(max=1.0)
     for block in blocks:
         block.mul_(scale)

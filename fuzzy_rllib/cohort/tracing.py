@@ -16,6 +16,19 @@ from fuzzy_rllib.cohort.kernels import REPLACEMENTS
 aten = torch.ops.aten
 
 
+def _relu_backward_(gradient: Tensor, output: Tensor, threshold: float) -> Tensor:
+    return aten.threshold_backward.grad_input(gradient, output, threshold, grad_input=gradient)
+
+
+_IN_PLACE: dict[Any, Callable[..., Tensor]] = {
+    aten.add.Tensor: aten.add_.Tensor,
+    aten.mul.Tensor: aten.mul_.Tensor,
+    aten.relu.default: aten.relu_.default,
+    aten.threshold_backward.default: _relu_backward_,
+}
+_OWN_THEIR_RESULT = {aten.bmm.default, *_IN_PLACE, *_IN_PLACE.values()}
+
+
 def _is_view(node: fx.Node) -> bool:
     returns_tensor = node.op == "call_function" and isinstance(node.meta.get("val"), Tensor)
     return returns_tensor and (
@@ -28,15 +41,20 @@ def _layout(node: fx.Node) -> tuple[Any, ...]:
     return value.dtype, value.shape, value.stride(), value.storage_offset()
 
 
-def _without_idle_views(
-    module: fx.GraphModule, state: Sequence[Tensor]
-) -> tuple[fx.GraphModule, list[Tensor]]:
+def _drop_unit_factors(graph: fx.Graph) -> None:
+    """Under vmap, a linear layer multiplies its bias by 1."""
+    for node in graph.find_nodes(op="call_function", target=aten.mul.Scalar):
+        source = node.all_input_nodes[0]
+        if node.args[1] == 1 and node.meta["val"].dtype == source.meta["val"].dtype:
+            node.replace_all_uses_with(source)
+            graph.erase_node(node)
+
+
+def _drop_idle_views(graph: fx.Graph, state: Sequence[Tensor]) -> list[Tensor]:
     """Drop the views that change nothing, and take views of the state once, as further arguments.
 
     Those share the state's memory, so they follow its changes. About half of a vmapped graph is such views.
     """
-    graph = module.graph
-    graph.eliminate_dead_code()
     arguments = graph.find_nodes(op="placeholder")
     bound = dict(zip(arguments, state, strict=False))
     for node in [node for node in graph.nodes if _is_view(node)]:
@@ -51,8 +69,20 @@ def _without_idle_views(
             continue
         node.replace_all_uses_with(replacement)
         graph.erase_node(node)
-    module.recompile()
-    return module, list(bound.values())
+    return list(bound.values())
+
+
+def _overwrite_spent_results(graph: fx.Graph) -> None:
+    """Compute in place on a result that nothing else reads, which is still in the cache."""
+    for node in graph.nodes:
+        if node.target not in _IN_PLACE or node.kwargs:
+            continue
+        commutes = node.target in (aten.add.Tensor, aten.mul.Tensor)
+        for operand, *others in (node.args, node.args[::-1]) if commutes else (node.args,):
+            owned = isinstance(operand, fx.Node) and operand.target in _OWN_THEIR_RESULT
+            if owned and len(operand.users) == 1 and _layout(operand) == _layout(node):
+                node.target, node.args = _IN_PLACE[node.target], (operand, *others)
+                break
 
 
 class Traced:
@@ -74,9 +104,14 @@ class Traced:
         if shapes not in self._records:
             self._records[shapes] = self._record(inputs)
         replay, state = self._records[shapes]
-        return replay(*state, *inputs)
+        with torch.inference_mode():
+            return replay(*state, *inputs)
 
     def _record(self, inputs: list[Tensor]) -> tuple[Callable[..., Any], list[Tensor]]:
         recorded = make_fx(self._function, decomposition_table=REPLACEMENTS)(*self._state, *inputs)
-        module, state = _without_idle_views(recorded, self._state)
-        return module.forward, state
+        recorded.graph.eliminate_dead_code()
+        _drop_unit_factors(recorded.graph)
+        state = _drop_idle_views(recorded.graph, self._state)
+        _overwrite_spent_results(recorded.graph)
+        recorded.recompile()
+        return recorded.forward, state

@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from fuzzy_rllib.cohort.adam import BlockAdam
 from fuzzy_rllib.cohort.stack import Stack
 
 SIDES = st.sampled_from([1, 2, 3, 11, 16, 33, 64])
@@ -54,3 +55,15 @@ def test_a_gradient_has_the_same_bits_alone_and_at_any_position(rows, inputs, hi
     together.gradient(squared, 0.1)(obs)
     alone.gradient(squared, 0.1)(obs[position][None])
     assert torch.equal(together.blocks["all"].grad[position], alone.blocks["all"].grad[0])
+
+
+def test_advancing_equals_torchs_own_adam_step_bit_for_bit():
+    obs, ours, theirs = torch.randn(2, 4, 3), Stack(networks(2)), Stack(networks(2))
+    for stack, method in ((ours, "advance"), (theirs, "step")):
+        optimizer = BlockAdam([{"params": list(stack.parameters()), "lr": 0.1}])
+        backward = stack.gradient(squared, 1.0)
+        for _ in range(3):
+            backward(obs)
+            getattr(optimizer, method)()
+    assert torch.equal(ours.blocks["all"], theirs.blocks["all"])
+    assert not torch.equal(ours.blocks["all"], Stack(networks(2)).blocks["all"])

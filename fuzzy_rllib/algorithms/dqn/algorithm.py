@@ -85,7 +85,7 @@ class DQNLearner(CohortLearner):
 
     def update(self, batch: dict[str, Tensor], **kwargs: Any) -> None:
         self.record(self._backward(*(batch[name] for name in BATCH_COLUMNS)))
-        self.optimizer.step()
+        self.optimizer.advance()
         if self.updates % self.cohort.algorithm.target_interval == 0:
             self.sync_target()
 

@@ -127,7 +127,7 @@ class PPOLearner(CohortLearner):
             ]
             for minibatch in list(zip(*shuffled, strict=True))[: settings.minibatches_per_epoch]:
                 self.record(self._backward(*minibatch))
-                self.optimizer.step()
+                self.optimizer.advance()
 
 
 class CohortPPO(CohortAlgorithm, PPO):
