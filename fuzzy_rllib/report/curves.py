@@ -70,15 +70,21 @@ def _exhibit(
 
 
 def _draw(axes: Axes, study: Study, names: list[str], key: str, clock: Clock) -> None:
-    ends, trained = [], []
-    for name in names:
-        if found := on_common_grid(list(study.curves(name).values()), key, clock):
-            grid, values = found
-            style.band(axes, grid, values, study.colours[name], marker="o" if len(grid) == 1 else "")
-            ends.append(grid[-1])
-            trained += values.mean(axis=0)[grid > 0].tolist()
+    curves = {
+        name: found
+        for name in names
+        if (found := on_common_grid(list(study.curves(name).values()), key, clock))
+    }
+    ends = [grid[-1] for grid, _ in curves.values()]
+    logarithmic = min(ends) > 0 and max(ends) > 20 * min(ends)  # or the shorter budgets would vanish
+    trained = []
+    for name, (grid, values) in curves.items():
+        trained += values.mean(axis=0)[grid > 0].tolist()
+        if logarithmic:  # 0 lies infinitely far left, so a line from it would run level with the next point
+            grid, values = grid[grid > 0], values[:, grid > 0]
+        style.band(axes, grid, values, study.colours[name], marker="o" if len(grid) == 1 else "")
     _keep_in_view(axes, trained)
-    if min(ends) > 0 and max(ends) > 20 * min(ends):  # or the shorter budgets would vanish
+    if logarithmic:
         style.log_scale(axes, "x")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.set(xlabel=_CLOCK_NAMES[clock], ylabel=key.replace("/", " ", 1))

@@ -4,12 +4,14 @@ import json
 import re
 from base64 import b64decode
 from collections import Counter
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import fuzzy_rllib
 from fuzzy_rllib.analysis.statistics import Estimate
@@ -17,7 +19,7 @@ from fuzzy_rllib.answers import tables
 from fuzzy_rllib.answers.tuning import search_notes, search_table
 from fuzzy_rllib.records import CurvePoint
 from fuzzy_rllib.report import studies
-from fuzzy_rllib.report.curves import on_common_grid
+from fuzzy_rllib.report.curves import _draw, on_common_grid
 from fuzzy_rllib.report.page import _stem
 from fuzzy_rllib.report.publishing import publish
 from fuzzy_rllib.report.studies import Exhibit
@@ -185,3 +187,14 @@ def test_no_text_becomes_a_formula_or_breaks_a_table(text):
 )
 def test_how_a_cell_reads(cell, text):
     assert tables.cell_text(cell) == text
+
+
+def test_a_logarithmic_axis_leaves_out_step_zero_instead_of_drawing_a_level_line_from_it():
+    def curves(name):
+        moments = [0, 50, 100] if name == "short" else [0, 5000, 10_000]
+        return {seed: [CurvePoint(seed, at, at, {"score": at + seed}) for at in moments] for seed in (0, 1)}
+
+    axes, colours = Figure().subplots(), {"short": "red", "long": "blue"}
+    _draw(axes, SimpleNamespace(curves=curves, colours=colours), list(colours), "score", "env_steps")
+    assert axes.get_xscale() == "log"
+    assert [line.get_xdata().tolist() for line in axes.lines] == [[50, 100], [5000, 10_000]]
