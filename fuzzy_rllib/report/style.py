@@ -25,6 +25,7 @@ INK, GREY, GOOD, BAD = "#1c2430", "#8a93a0", "#0b7a55", "#c2410c"
 PALETTE = (  # the first six are Okabe and Ito's, which readers with colour blindness can tell apart
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"),
     *("#6b4c9a", "#8c6d31", "#444444", "#9bb300", "#b2182b", "#00a6b5"),
+    *("#14286e", "#f0719b", "#2f5d1e", "#a85cf0"),
 )
 
 _SETTINGS: dict[Any, Any] = {
