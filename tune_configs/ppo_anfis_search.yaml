@@ -34,3 +34,17 @@ variants:
         algorithm.gae_lambda: {range: [0.8, 1]}
         algorithm.value_weight: {log_range: [0.01, 1]}
         algorithm.normalise_advantages: [true, false]
+  per_output:                                # the other reading, in whole trials that are scored at their end
+    policy.reading: per_output
+    search:
+      trials: 16
+      seeds: 3
+      space:
+        policy.scale_inputs: [true, false]
+        algorithm.scale_critic_inputs: [true, false]
+        algorithm.epochs: [2, 4, 10]
+        algorithm.gae_lambda: {range: [0.8, 1]}
+        algorithm.value_weight: {log_range: [0.01, 1]}
+        algorithm.normalise_advantages: [true, false]
+compare:
+  - {baseline: ppo_anfis, metric: return, threshold: 500}
