@@ -96,7 +96,16 @@ def _blended(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
         slopes = consequents[0, :, 1:].T if terms > 1 else np.zeros((len(group.variables), outputs))
         return graph.Gemm(x, slopes, consequents[0, :, 0])
 
-    firing = graph.Softmax(_log_firing(graph, group, x, shape))
+    conditions, factor = _log_conditions(graph, group, x, shape)
+    if terms > 1 and rules**2 * outputs * terms <= _SMALL_MATRIX:
+        # Firing is repeated for each output, which saves a node; the softmax then gives 1 / outputs of it.
+        sums = np.tile(np.eye(rules), (len(group.variables), 1)).repeat(outputs, axis=1)
+        firing = graph.Softmax(graph.MatMul(conditions, factor * sums))  # [N, rules x outputs]
+        flat = consequents.reshape(-1, terms)
+        shares = graph.Mul(firing, graph.Gemm(x, flat[:, 1:].T, flat[:, 0]))
+        return _block_sums(graph, shares, outputs, rules, factor=outputs)
+
+    firing = graph.Softmax(_block_sums(graph, conditions, rules, len(group.variables), factor))
     blended = graph.MatMul(firing, consequents.swapaxes(1, 2).reshape(rules, -1))  # [N, terms x outputs]
     if terms == 1:
         return blended
@@ -104,8 +113,8 @@ def _blended(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
     return _block_sums(graph, graph.Mul(blended, graph.Gemm(x, one_and_x[1:], one_and_x[0])), outputs, terms)
 
 
-def _log_firing(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
-    """[N, rules]."""
+def _log_conditions(graph: _Graph, group: RuleGroup, x: str, shape: str) -> tuple[str, float]:
+    """[N, variables x rules], and the factor that makes these the logarithms of the memberships."""
     centres, widths = (table.T for table in group.premises())
     variables, rules = centres.shape
     if shape == "triangular":
@@ -117,9 +126,9 @@ def _log_firing(graph: _Graph, group: RuleGroup, x: str, shape: str) -> str:
     else:
         distance = graph.Flatten(graph.Div(graph.Sub(graph.Unsqueeze(x, [2]), centres), widths))
     if shape == "gaussian":
-        return _block_sums(graph, graph.Mul(distance, distance), rules, variables, factor=-0.5)
+        return graph.Mul(distance, distance), -0.5
     membership = graph.Max(graph.Sub(1.0, graph.Abs(distance)), MIN_MEMBERSHIP)
-    return _block_sums(graph, graph.Log(membership), rules, variables)
+    return graph.Log(membership), 1.0
 
 
 def _block_sums(graph: _Graph, x: str, blocks: int, size: int, factor: float = 1.0) -> str:
