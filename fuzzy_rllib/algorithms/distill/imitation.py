@@ -11,6 +11,7 @@ from fuzzy_rllib.algorithms.distill.labelling import Labels
 from fuzzy_rllib.algorithms.distill.settings import DistillSettings
 from fuzzy_rllib.algorithms.penalties import Penalty
 from fuzzy_rllib.algorithms.spec import CohortSpec
+from fuzzy_rllib.cohort.adam import BlockAdam
 from fuzzy_rllib.cohort.stack import Stack
 from fuzzy_rllib.cohort.streams import stream
 
@@ -39,7 +40,9 @@ def imitate(students: Stack, cohort: CohortSpec, labels: Labels) -> dict[str, li
     settings = cohort.algorithm
     loss = partial(imitation_loss, settings, settings.penalty(cohort.task))
     backward = students.gradient(lambda member, *batch: loss(member.policy, *batch), settings.max_grad_norm)
-    optimizer = torch.optim.Adam(students.blocks.values(), lr=settings.offline_lr, fused=True)
+    optimizer = BlockAdam(
+        [{"params": [block], "lr": settings.offline_lr} for block in students.blocks.values()]
+    )
     shuffles = [stream(seed, "imitation") for seed in cohort.seeds]
     seeds = torch.arange(students.size)[:, None]
     for _ in range(settings.offline_epochs):
@@ -47,5 +50,5 @@ def imitate(students: Stack, cohort: CohortSpec, labels: Labels) -> dict[str, li
         terms = torch.zeros(students.size, len(TERMS))
         for rows in order.split(settings.offline_batch_size, dim=1):
             terms += backward(labels.obs[seeds, rows], labels.values[seeds, rows]) * rows.shape[1]
-            optimizer.step()
+            optimizer.advance()
     return dict(zip(TERMS, (terms / settings.labelled_states).T.tolist(), strict=True))
