@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fuzzy_rllib.analysis.playing import Episodes as Episodes
-from fuzzy_rllib.analysis.playing import Stage
-from fuzzy_rllib.analysis.settings import EvaluationSettings as EvaluationSettings
+from fuzzy_rllib.analysis.playing import Episodes, Stage
 from fuzzy_rllib.cohort.stack import Stack
 from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.envs.task import Task

@@ -7,7 +7,7 @@ twice: with that ranking, and with one from separate scenarios of the same seed.
 import numpy as np
 
 from fuzzy_rllib.analysis.agreement import agrees, certified
-from fuzzy_rllib.analysis.evaluation import Episodes
+from fuzzy_rllib.analysis.playing import Episodes
 from fuzzy_rllib.analysis.rule_usage import usage_of
 from fuzzy_rllib.analysis.subject import Analysis, Subject
 from fuzzy_rllib.analysis.visits import as_table, outputs_at, visit

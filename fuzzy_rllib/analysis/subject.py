@@ -10,7 +10,7 @@ from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.records import Table
 
 if TYPE_CHECKING:
-    from fuzzy_rllib.analysis.evaluation import EvaluationSettings
+    from fuzzy_rllib.analysis.settings import EvaluationSettings
     from fuzzy_rllib.policies.checkpoint import Checkpoint
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fuzzy_rllib.analysis.evaluation import Episodes, play
+from fuzzy_rllib.analysis.evaluation import play
+from fuzzy_rllib.analysis.playing import Episodes
 from fuzzy_rllib.analysis.subject import Subject
 from fuzzy_rllib.cohort.streams import reporting_scenarios
 from fuzzy_rllib.envs.task import DiscreteActions, Task

@@ -74,9 +74,8 @@ class Stack(nn.Module):
     ) -> None:
         super().__init__()
         self.size = len(members)
-        self._callers = (
-            _Caller(copy.deepcopy(members[0])),
-        )  # in a tuple, to stay out of this module's state
+        # In a tuple, to stay out of this module's state.
+        self._callers = (_Caller(copy.deepcopy(members[0])),)
         self.blocks = nn.ParameterDict()
         self.tensors: dict[str, Tensor] = {}
         """Every parameter and buffer as [seeds, ...]. Change them in place only."""

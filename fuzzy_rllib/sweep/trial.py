@@ -11,7 +11,8 @@ import numpy as np
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import Trained, repeatable_arithmetic, train
 from fuzzy_rllib.analysis import registry as analyses
-from fuzzy_rllib.analysis.evaluation import Arena, Episodes
+from fuzzy_rllib.analysis.evaluation import Arena
+from fuzzy_rllib.analysis.playing import Episodes
 from fuzzy_rllib.analysis.subject import Subject
 from fuzzy_rllib.cohort.rollouts import Diverged
 from fuzzy_rllib.cohort.streams import reporting_scenarios, validation_scenarios
