@@ -11,9 +11,9 @@ from fuzzy_rllib import envs  # registers the shipped plants with Gymnasium
 from fuzzy_rllib.errors import InputError
 
 _MODULES = {
-    "plan": "fuzzy_rllib.sweep.preview",
-    "run": "fuzzy_rllib.sweep.running",
-    "debug": "fuzzy_rllib.sweep.debugging",
+    "plan": "fuzzy_rllib.running.preview",
+    "run": "fuzzy_rllib.running.starting",
+    "debug": "fuzzy_rllib.running.debugging",
     "results": "fuzzy_rllib.answers.results",
     "compare": "fuzzy_rllib.answers.comparing",
     "write_report": "fuzzy_rllib.report.publishing",

@@ -37,7 +37,7 @@ def plan(
     tracking_uri: TrackingUriOption = None,
 ) -> None:
     """Check a sweep, and show what it would run and what is already done."""
-    from fuzzy_rllib.sweep import preview
+    from fuzzy_rllib.running import preview
 
     with redirect_stdout(sys.stderr):  # the user's modules may print
         described = preview.plan(
@@ -81,14 +81,14 @@ def run(
             "--variant and --seed choose the run for --debug. To change seeds, use --set seeds=N."
         )
     from fuzzy_rllib.execution.local_ray import RayStoppedError
-    from fuzzy_rllib.sweep import running
+    from fuzzy_rllib.running import starting
 
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP
             signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, as Ctrl-C does
     try:
         with redirect_stdout(sys.stderr):
-            summary = running.run(sweep, overrides, cpus=cpus, store=store, tracking_uri=tracking_uri)
+            summary = starting.run(sweep, overrides, cpus=cpus, store=store, tracking_uri=tracking_uri)
     except KeyboardInterrupt:
         print("Interrupted. Finished runs are kept; the same command trains the rest.", file=sys.stderr)
         raise
@@ -106,7 +106,7 @@ def run(
 
 def _debug(sweep: str, overrides: list[str], variant: str | None, seed: int | None, as_json: bool) -> int:
     from fuzzy_rllib.cli.sweep_views import print_debugged
-    from fuzzy_rllib.sweep import debugging
+    from fuzzy_rllib.running import debugging
 
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         row = debugging.debug(sweep, overrides, variant=variant, seed=seed)

@@ -9,10 +9,10 @@ from typing import Any
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, RunOutcome
+from fuzzy_rllib.running.trial import CohortJob, StopCohort, run_cohort
 from fuzzy_rllib.search.ranking import gain
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.sweep.layers import overlay
-from fuzzy_rllib.sweep.trial import CohortJob, StopCohort, run_cohort
 from fuzzy_rllib.sweep.variant import VariantSettings, resolve, trial_layer
 
 _NO_TESTING = {"evaluation": {"episodes": 1, "analyses": []}}

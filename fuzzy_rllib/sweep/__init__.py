@@ -1,1 +1,1 @@
-"""The sweep file, its expansion into a plan, and the running of that plan on Ray Tune."""
+"""From a sweep file to a plan: reading, validation, expansion and identities."""

@@ -9,7 +9,7 @@ import torch
 
 from fuzzy_rllib.cohort.streams import derived_seeds
 from fuzzy_rllib.policies.checkpoint import Checkpoint
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
+from fuzzy_rllib.running.trial import CohortJob, run_cohort
 
 # Odd sizes on purpose: they put a seed's numbers off the cache lines and into the tails of loops.
 PPO = {"name": "ppo", "env_steps": 150, "rollout_steps": 75, "num_envs": 3, "minibatch_size": 37, "epochs": 2}

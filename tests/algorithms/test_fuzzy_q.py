@@ -13,7 +13,7 @@ from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.checkpoint import Checkpoint
 from fuzzy_rllib.policies.registry import policy_settings
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
+from fuzzy_rllib.running.trial import CohortJob, run_cohort
 
 ARM = {"id": "fuzzy_rllib/TwoLinkArm-v0", "kwargs": {"max_episode_steps": 100}}
 POLICIES = {

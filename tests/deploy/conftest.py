@@ -132,7 +132,7 @@ class Net(nn.Sequential):
 
 def _run(sweep, store, overrides=()):
     """What `run` does, in this process."""
-    from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
+    from fuzzy_rllib.running.trial import CohortJob, run_cohort
 
     plan = make_plan(sweep, overrides)
     with store.writing(plan) as writer, importable(sweep.parent, [each.settings for each in plan.variants]):

@@ -10,7 +10,7 @@ from fuzzy_rllib.algorithms.ppo.settings import PPOSettings
 from fuzzy_rllib.envs.describing import describe
 from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.errors import InputError
-from fuzzy_rllib.sweep.work import UserCode
+from fuzzy_rllib.running.work import UserCode
 
 PLANT = """
 import gymnasium

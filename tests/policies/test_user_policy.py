@@ -10,7 +10,7 @@ from torch import nn
 from fuzzy_rllib.envs.task import DiscreteActions, Input, Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.registry import policy_settings
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
+from fuzzy_rllib.running.trial import CohortJob, run_cohort
 
 TASK = Task(inputs=[Input(name="a"), Input(name="b")], actions=DiscreteActions(count=3), metrics={})
 
@@ -79,7 +79,7 @@ def test_a_policy_that_cannot_be_trained_as_a_cohort_is_refused_with_the_reason(
 
 
 def test_a_users_policy_trains_the_same_alone_and_in_a_cohort(monkeypatch):
-    monkeypatch.setattr("fuzzy_rllib.sweep.trial.files_for", lambda *arguments: {})  # exporting takes seconds
+    monkeypatch.setattr("fuzzy_rllib.running.trial.files_for", lambda *arguments: {})  # exporting is slow
     settings = {
         "env": "CartPole-v1",
         "algorithm": {

@@ -19,7 +19,7 @@ import fuzzy_rllib
 from fuzzy_rllib.deploy.registering import Registration
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.records import Failure
-from fuzzy_rllib.sweep import completing
+from fuzzy_rllib.running import completing
 from fuzzy_rllib.tracking import database
 from fuzzy_rllib.tracking.store import Store
 

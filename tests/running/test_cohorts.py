@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fuzzy_rllib.records import PlannedRun, Variant
-from fuzzy_rllib.sweep.cohorts import form_cohorts, spread
+from fuzzy_rllib.running.cohorts import form_cohorts, spread
 
 
 def cohorts_of(seeds, env_steps=100_000, parameters=30, need=lambda run: "train"):

@@ -2,7 +2,8 @@ import pytest
 
 from fuzzy_rllib import InputError
 from fuzzy_rllib import plan as make_plan
-from fuzzy_rllib.sweep import estimating, probing
+from fuzzy_rllib.running import estimating
+from fuzzy_rllib.sweep import probing
 
 PACE = probing.Pace(
     update=probing.Cost(once=0.6, each=0.25),

@@ -3,7 +3,7 @@
 import pytest
 
 from fuzzy_rllib.cli.sweep_views import print_plan
-from fuzzy_rllib.sweep import cohorts
+from fuzzy_rllib.running import cohorts
 
 STUDENT = {
     "name": "distill",

@@ -9,8 +9,8 @@ from typing import Any
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.execution.local_ray import rllib_in_this_process
 from fuzzy_rllib.records import Plan, PlannedRun, Variant
+from fuzzy_rllib.running.cohorts import Need, missing_cohorts, spread
 from fuzzy_rllib.search.tuning import trial_settings
-from fuzzy_rllib.sweep.cohorts import Need, missing_cohorts, spread
 from fuzzy_rllib.sweep.probing import Pace, probe
 from fuzzy_rllib.sweep.user_code import importable
 from fuzzy_rllib.sweep.variant import VariantSettings

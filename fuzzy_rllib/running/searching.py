@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from fuzzy_rllib.execution.pool import Job, Work, WorkerDied
 from fuzzy_rllib.records import Failure, Plan, RunOutcome, Variant
+from fuzzy_rllib.running import work
+from fuzzy_rllib.running.trial import CohortJob
 from fuzzy_rllib.search import ranking
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
-from fuzzy_rllib.sweep import work
 from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import freeze
-from fuzzy_rllib.sweep.trial import CohortJob
 
 if TYPE_CHECKING:
-    from fuzzy_rllib.sweep.progress import Progress
+    from fuzzy_rllib.running.progress import Progress
     from fuzzy_rllib.tracking.writing import SweepWriter
 
 TrialReader = Callable[[Search], list[SearchTrial]]

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Plan, RunOutcome
+from fuzzy_rllib.running.trial import CohortJob, run_cohort
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.search.tuning import run_proposal
 from fuzzy_rllib.sweep.identity import code_files, file_digest
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
 from fuzzy_rllib.sweep.user_code import importable, named_modules
 from fuzzy_rllib.sweep.variant import VariantSettings
 

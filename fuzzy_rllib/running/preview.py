@@ -7,11 +7,11 @@ from typing import Any
 
 from fuzzy_rllib.execution.pool import usable_cpus
 from fuzzy_rllib.records import Variant
-from fuzzy_rllib.sweep.cohorts import Need, untrained
+from fuzzy_rllib.running.cohorts import Need, untrained
+from fuzzy_rllib.running.searching import usable_trials, with_stored_winners
 from fuzzy_rllib.sweep.dependencies import undecided
 from fuzzy_rllib.sweep.planning import make_plan, plan_as_json
 from fuzzy_rllib.sweep.reading import locate
-from fuzzy_rllib.sweep.searching import usable_trials, with_stored_winners
 from fuzzy_rllib.tracking.store import Store
 
 _TALLIES: dict[Need, str] = {None: "done", "train": "to_train", "evaluate": "to_evaluate"}
@@ -59,7 +59,7 @@ def plan(
     described |= {key: sum(entry[key] for entry in described["variants"]) for key in _TALLIES.values()}
     described["dropped"] = list(earlier)
     if estimate:
-        from fuzzy_rllib.sweep import estimating
+        from fuzzy_rllib.running import estimating
 
         described["estimate"] = estimating.estimate(planned, folder, need, trials_done, cpus)
     return described

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from fuzzy_rllib.execution.pool import Job, Pool, Work
 from fuzzy_rllib.records import CurvePoint, Failure, Plan, PlannedRun, RunOutcome, Variant
-from fuzzy_rllib.sweep import work
-from fuzzy_rllib.sweep.cohorts import Cohort, form_cohorts, spread
+from fuzzy_rllib.running import work
+from fuzzy_rllib.running.cohorts import Cohort, form_cohorts, spread
+from fuzzy_rllib.running.progress import Progress
+from fuzzy_rllib.running.searching import RunningSearch
+from fuzzy_rllib.running.trial import CohortJob
 from fuzzy_rllib.sweep.dependencies import ready_searches, undecided
 from fuzzy_rllib.sweep.planning import freeze
-from fuzzy_rllib.sweep.progress import Progress
-from fuzzy_rllib.sweep.searching import RunningSearch
-from fuzzy_rllib.sweep.trial import CohortJob
 
 if TYPE_CHECKING:
     from fuzzy_rllib.tracking.writing import SweepWriter

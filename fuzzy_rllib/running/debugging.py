@@ -8,10 +8,10 @@ from typing import Any
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.execution.local_ray import rllib_in_this_process
 from fuzzy_rllib.records import CurvePoint, RunOutcome, Variant
+from fuzzy_rllib.running.trial import CohortJob, run_cohort
 from fuzzy_rllib.sweep.planning import make_plan
 from fuzzy_rllib.sweep.problems import listed, unknown
 from fuzzy_rllib.sweep.reading import locate
-from fuzzy_rllib.sweep.trial import CohortJob, run_cohort
 from fuzzy_rllib.sweep.user_code import importable
 
 

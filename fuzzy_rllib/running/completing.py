@@ -10,14 +10,14 @@ from fuzzy_rllib.deploy.registering import register_winner
 from fuzzy_rllib.execution.pool import Pool
 from fuzzy_rllib.records import Plan, PlannedRun
 from fuzzy_rllib.report.publishing import publish
-from fuzzy_rllib.sweep.cohorts import Cohort, Need, missing_cohorts, spread, untrained
+from fuzzy_rllib.running.cohorts import Cohort, Need, missing_cohorts, spread, untrained
+from fuzzy_rllib.running.progress import Progress
+from fuzzy_rllib.running.schedule import Schedule
+from fuzzy_rllib.running.searching import with_stored_winners
+from fuzzy_rllib.running.work import UserCode, modules_to_preload
 from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import make_plan
-from fuzzy_rllib.sweep.progress import Progress
 from fuzzy_rllib.sweep.reading import locate
-from fuzzy_rllib.sweep.schedule import Schedule
-from fuzzy_rllib.sweep.searching import with_stored_winners
-from fuzzy_rllib.sweep.work import UserCode, modules_to_preload
 from fuzzy_rllib.tracking.store import Store
 
 

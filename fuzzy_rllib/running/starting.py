@@ -35,7 +35,7 @@ def run(
     place = Store(store, tracking_uri)
     with Pool(cpus) as pool:
         # Only now, so that the driver loads Ray while this process loads torch.
-        from fuzzy_rllib.sweep.completing import complete
+        from fuzzy_rllib.running.completing import complete
 
         summary = complete(sweep, overrides, place, pool, quiet)
     return summary | {"seconds": round(time.monotonic() - started, 1)}

@@ -13,9 +13,9 @@ from rich.table import Column
 from fuzzy_rllib.answers.tables import printable
 from fuzzy_rllib.answers.wording import counted, number
 from fuzzy_rllib.records import CurvePoint, Plan, RunOutcome, Selection, Variant
+from fuzzy_rllib.running.cohorts import Cohort
 from fuzzy_rllib.search.ranking import winner
 from fuzzy_rllib.search.records import SearchTrial
-from fuzzy_rllib.sweep.cohorts import Cohort
 from fuzzy_rllib.sweep.problems import shown
 
 _HEARTBEAT_SECONDS = 30  # between lines about unfinished variants, where there are no bars
