@@ -21,6 +21,8 @@ class CohortSpec:
     """By seed."""
     stages: int = 1
     """The run is cut into this many calls of `Algorithm.train`, or fewer if it has fewer iterations."""
+    compiled: bool = False
+    """Whether updates run as compiled code, which rounds differently."""
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # RLlib copies its config a dozen times, and nothing here changes

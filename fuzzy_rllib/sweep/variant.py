@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import SerializeAsAny, ValidationInfo, field_validator
+from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
 
 from fuzzy_rllib.algorithms.base import AlgorithmSettings
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
@@ -25,6 +25,8 @@ class VariantSettings(Settings):
     policy: SerializeAsAny[PolicySettings]
     algorithm: SerializeAsAny[AlgorithmSettings]
     evaluation: EvaluationSettings = EvaluationSettings()
+    compiled: bool = Field(False, exclude_if=lambda compiled: not compiled)
+    """What the sweep's `compile` came to for this variant. Only when true is it part of a run's identity."""
 
     @field_validator("algorithm", "policy", mode="before")
     @classmethod
