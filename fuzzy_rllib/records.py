@@ -41,6 +41,8 @@ class Variant(BaseModel):
     grid: dict[str, Any] = {}
     """Its point of a grid, by dotted key."""
     search: Search | None = None
+    lineage: str | None = None
+    """Shared by variants that differ only in when training pauses and ends; None if that decides more."""
 
 
 class Comparison(BaseModel):
@@ -85,6 +87,8 @@ class Plan(BaseModel):
     families: list[Family]
     select: Selection
     warnings: list[str]
+    compile_from: int | None = None
+    """Variants of at least this many updates are compiled; with None, none is."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,28 @@ class CurvePoint:
     updates: int
     values: dict[str, float]
     """`validation/<metric>`, and `train/<name>` for episode returns, losses and rule counts."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that one seed needs to train on from one moment, as `algorithms.snapshots` writes it."""
+
+    seed: int
+    env_steps: int
+    content: bytes = field(repr=False)
+    final: bool = False
+    """Taken at the end of training, and kept for a longer run to continue from."""
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """What became of the snapshots that some seeds of a cohort were given."""
+
+    seeds: list[int]
+    env_steps: int = 0
+    """Where they went on from."""
+    refusal: str | None = None
+    """Why they started over instead."""
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ def _train(
 ) -> None:
     task = measure_ranges(describe(settings.env), settings.env)
     seeds, stages = [run.seed for run in runs], settings.evaluation.validations
-    cohort = CohortSpec(settings.env, task, settings.algorithm, settings.policy, seeds, teachers, stages)
+    cohort = CohortSpec(
+        settings.env, task, settings.algorithm, settings.policy, seeds, teachers, stages, settings.compiled
+    )
     for run, trained in zip(runs, train(cohort, settings.evaluation, on_points), strict=True):
         if trained.stopped_by is None or isinstance(trained.stopped_by, Diverged):
             run.trained, run.checkpoint = trained, trained.checkpoint
