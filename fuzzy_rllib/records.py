@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from fuzzy_rllib.execution.resources import Resources
 from fuzzy_rllib.search.records import Search
+from fuzzy_rllib.settings import added_later
 
 Direction = Literal["min", "max"]
 Status = Literal["pending", "running", "interrupted", "finished", "diverged", "failed"]
@@ -21,6 +23,15 @@ class PlannedRun(BaseModel):
     """Digest of all that decides the weights. Within a sweep, one identity is one MLflow run."""
     evaluation_identity: str
     """Digest of all that decides the scores. If only this changed, the checkpoint is evaluated again."""
+
+
+class Lineage(BaseModel):
+    """How a variant finds runs of another length to continue."""
+
+    digest: str
+    """Shared by the variants that differ only in when training pauses and ends."""
+    env_steps: int
+    """When this one's ends."""
 
 
 class Variant(BaseModel):
@@ -41,8 +52,8 @@ class Variant(BaseModel):
     grid: dict[str, Any] = {}
     """Its point of a grid, by dotted key."""
     search: Search | None = None
-    lineage: str | None = None
-    """Shared by variants that differ only in when training pauses and ends; None if that decides more."""
+    lineage: Lineage | None = None
+    """None if every step of training depends on when it ends."""
 
 
 class Comparison(BaseModel):
@@ -86,6 +97,7 @@ class Plan(BaseModel):
     variants: list[Variant]
     families: list[Family]
     select: Selection
+    resources: Resources = added_later(Resources())
     warnings: list[str]
     compile_from: int | None = None
     """Variants of at least this many updates are compiled; with None, none is."""
@@ -108,7 +120,8 @@ class Snapshot:
 
     seed: int
     env_steps: int
-    content: bytes = field(repr=False)
+    """As `total_env_steps` counts them: without those of pretraining."""
+    data: bytes = field(repr=False)
     final: bool = False
     """Taken at the end of training, and kept for a longer run to continue from."""
 
@@ -120,6 +133,8 @@ class Resumption:
     seeds: list[int]
     env_steps: int = 0
     """Where they went on from."""
+    continued: bool = False
+    """Whether the snapshots were those of a run of another length."""
     refusal: str | None = None
     """Why they started over instead."""
 

@@ -4,8 +4,10 @@ The runner and the learner share one `CohortModule`, so no weights are ever sync
 columns [seeds, samples, ...], so no connector or episode object is built.
 """
 
+import bisect
 import logging
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,11 +21,13 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 from torch import Tensor
 
+from fuzzy_rllib.algorithms.history import mean_return
 from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule, spaces_of
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.adam import BlockAdam
 from fuzzy_rllib.cohort.rollouts import CohortEnvs
 from fuzzy_rllib.cohort.stack import Stack
+from fuzzy_rllib.cohort.tally import Tally
 
 # Every build warns that the default API stack is in use, and that RLlib calls a deprecated part of itself.
 for _noisy in ("ray.rllib.algorithms.algorithm_config", "ray._common.deprecation"):
@@ -33,11 +37,16 @@ for _noisy in ("ray.rllib.algorithms.algorithm_config", "ray._common.deprecation
 class CohortRunner(EnvRunner):
     """Owns the cohort's environments. A subclass gives `sample`."""
 
+    saved: ClassVar[tuple[str, ...]] = ("envs",)
+
     def __init__(self, *, config: AlgorithmConfig, module: CohortModule) -> None:
         super().__init__(config=config, worker_index=0)
         self.cohort: CohortSpec = module.model_config["cohort"]
         self.module = module
-        self.envs = CohortEnvs(self.cohort.env, self.cohort.seeds, config.num_envs_per_env_runner)
+        self.envs = self.make_envs()
+
+    def make_envs(self) -> CohortEnvs:
+        return CohortEnvs(self.cohort.env, self.cohort.seeds, self.config.num_envs_per_env_runner)
 
     def assert_healthy(self) -> None:
         assert self.module is not None
@@ -54,15 +63,14 @@ class CohortLearner(TorchLearner):
 
     statistics: ClassVar[tuple[str, ...]] = ()
     """The names of what each update passes to `record`."""
+    saved: ClassVar[tuple[str, ...]] = ("stack.tensors", "_moments", "tally")
 
     def build(self) -> None:
         super().build()
         module = self.module[DEFAULT_MODULE_ID]
         self.cohort: CohortSpec = module.model_config["cohort"]
         self.stack: Stack = module.stack
-        self.updates = 0
-        self._totals = torch.zeros(self.stack.size, len(self.statistics))
-        self._recorded = 0
+        self.tally = Tally(self.stack.size, len(self.statistics))
 
     @classmethod
     def rl_module_required_apis(cls) -> list[type]:
@@ -84,22 +92,39 @@ class CohortLearner(TorchLearner):
     def compute_loss_for_module(self, **kwargs: Any) -> Tensor:
         raise NotImplementedError("a cohort has a loss for each seed, which `update` differentiates itself")
 
+    @property
+    def updates(self) -> int:
+        return self.tally.count
+
     def record(self, statistics: Tensor) -> None:
         """Count one update, with its statistics [seeds, len(self.statistics)]."""
-        self.updates += 1
-        self._recorded += 1
-        self._totals += statistics
+        self.tally.add(statistics)
 
     def take_statistics(self) -> dict[str, list[float]]:
         """Each seed's means since the last call; NaN if there was no update."""
-        means = (self._totals / self._recorded).T.tolist()
-        self._totals.zero_()
-        self._recorded = 0
-        return dict(zip(self.statistics, means, strict=True))
+        *_, means = self.tally.means().values()
+        self.tally.mark()
+        return dict(zip(self.statistics, means.T.tolist(), strict=True))
+
+    @property
+    def _moments(self) -> dict[str, dict[str, Any]]:
+        """Adam's state by block, which it has from its first step on."""
+        return {
+            name: state | {"step": state["step"].item()}
+            for name, block in self.stack.blocks.items()
+            if hasattr(self, "optimizer") and (state := self.optimizer.state.get(block))
+        }
+
+    @_moments.setter
+    def _moments(self, moments: dict[str, dict[str, Any]]) -> None:
+        for name, state in moments.items():
+            self.optimizer.state[self.stack.blocks[name]] = state | {"step": torch.tensor(state["step"])}
 
 
 class CohortAlgorithm(Algorithm):
     """Each `train()` takes every seed through one of the cohort's stages. A subclass gives `iterate`."""
+
+    saved: ClassVar[tuple[str, ...]] = ("runner", "learner", "offline_env_steps", "offline_updates")
 
     def setup(self, config: AlgorithmConfig) -> None:
         # Stock `setup` builds groups for remote actors, which start Ray even when they stay empty.
@@ -112,6 +137,10 @@ class CohortAlgorithm(Algorithm):
         self.cohort = self.learner.cohort
         self.offline_env_steps = self.offline_updates = 0
         """What `pretrain` spent for each seed."""
+        self.stage_ends = _stage_ends(self.cohort)
+        """The steps of the training environments at which each `train()` returns."""
+        self.before_iteration: Callable[[], None] = lambda: None
+        """Called when all state is in what the classes declare as `saved`."""
 
     def _setup_logdir(self) -> None:
         """MLflow holds the record, so there is no folder under ~/ray_results."""
@@ -136,15 +165,18 @@ class CohortAlgorithm(Algorithm):
         return envs.steps >= self.cohort.algorithm.total_env_steps() or len(envs.stopped) == envs.shape[0]
 
     def pretrain(self) -> bool:
-        """Do whatever learning comes before the first iteration, and say whether there was any."""
+        """Do whatever learning comes before the first iteration, and say whether there was any.
+
+        A cohort that resumes from a snapshot skips this.
+        """
         return False
 
     def iterate(self) -> None:
         """Take `steps_per_iteration` steps for each seed, and learn from them."""
         raise NotImplementedError
 
-    def extras(self, position: int) -> dict[str, Tensor]:
-        """What a seed's checkpoint holds beside its policy."""
+    def extras(self, position: int, env_steps: int) -> dict[str, Tensor]:
+        """What a seed's checkpoint of that earlier moment holds beside its policy."""
         return {}
 
     def covered(self, position: int) -> np.ndarray:
@@ -152,13 +184,12 @@ class CohortAlgorithm(Algorithm):
         return self.runner.envs.covered(position)
 
     def training_step(self) -> None:
-        envs, settings = self.runner.envs, self.cohort.algorithm
-        iterations = settings.total_env_steps() // settings.steps_per_iteration()
-        stages = max(1, min(self.cohort.stages, iterations))
-        stage_end = math.ceil(iterations * (self.iteration + 1) / stages) * settings.steps_per_iteration()
+        envs, ends = self.runner.envs, self.stage_ends
         before = envs.steps
+        stage_end = ends[bisect.bisect(ends, before, hi=len(ends) - 1)]
         with np.errstate(all="ignore"):  # a seed that diverges is reported as such, not by warnings
             while envs.steps < stage_end and not self.finished:
+                self.before_iteration()
                 self.iterate()
         sampled = envs.steps - before
         self.metrics.log_value(
@@ -167,11 +198,25 @@ class CohortAlgorithm(Algorithm):
 
     def take_statistics(self) -> dict[str, list[float]]:
         """For each seed, what training measured since the last call; NaN where it measured nothing."""
-        returns = [float(np.mean(each)) if each else math.nan for each in self.runner.envs.take_returns()]
+        returns = [mean_return(each) for each in self.runner.envs.take_returns()]
         return {"return": returns} | self.learner.take_statistics()
 
     def cleanup(self) -> None:
         self.runner.stop()
+
+
+class PlainConfig(AlgorithmConfig):
+    """For an algorithm that extends none of RLlib's own."""
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        return RLModuleSpec(module_class=CohortModule)
+
+
+def _stage_ends(cohort: CohortSpec) -> list[int]:
+    steps = cohort.algorithm.steps_per_iteration()
+    iterations = cohort.algorithm.total_env_steps() // steps
+    stages = max(1, min(cohort.stages, iterations))
+    return [math.ceil(iterations * stage / stages) * steps for stage in range(1, stages + 1)]
 
 
 def configure(

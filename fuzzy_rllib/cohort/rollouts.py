@@ -30,6 +30,8 @@ class CohortEnvs:
     A seed whose environment raises, or whose numbers stop being finite, is entered in `stopped` and idles.
     """
 
+    saved = ("_batch", "steps", "returns", "_running_returns", "_obs", "_lowest", "_highest")
+
     def __init__(
         self, env: EnvSettings, seeds: Sequence[int], envs: int = 1, purpose: str = "training"
     ) -> None:
@@ -41,7 +43,8 @@ class CohortEnvs:
         self._batch = make_batch(env, len(seeds) * envs)
         self._active = np.ones(self._batch.copies, dtype=bool)
         self._running_returns = np.zeros(self._batch.copies)
-        self._returns: list[list[float]] = [[] for _ in seeds]
+        self.returns: list[list[float]] = [[] for _ in seeds]
+        """What `take_returns` will give."""
         reset_seeds = [each for seed in seeds for each in derived_seeds(seed, purpose, envs)]
         self._obs = self._batch.reset(np.arange(self._batch.copies), reset_seeds)
         self._lowest, self._highest = self._obs.copy(), self._obs.copy()
@@ -81,7 +84,7 @@ class CohortEnvs:
 
     def take_returns(self) -> list[list[float]]:
         """Each seed's returns of the episodes that ended since the last call."""
-        returns, self._returns = self._returns, [[] for _ in self._returns]
+        returns, self.returns = self.returns, [[] for _ in self.returns]
         return returns
 
     def covered(self, position: int) -> np.ndarray:
@@ -98,7 +101,7 @@ class CohortEnvs:
 
     def _restart(self, copies: np.ndarray) -> None:
         for copy, episode_return in zip(copies.tolist(), self._running_returns[copies].tolist(), strict=True):
-            self._returns[copy // self.shape[1]].append(episode_return)
+            self.returns[copy // self.shape[1]].append(episode_return)
         self._running_returns[copies] = 0
         self._obs = self._obs.copy()
         self._obs[copies] = self._batch.reset(copies)

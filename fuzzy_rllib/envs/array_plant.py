@@ -68,6 +68,8 @@ class ArrayPlant(gymnasium.Env, ABC):
 class ArrayBatch(EnvBatch):
     """Copies of an `ArrayPlant`, at the cost of one call a step."""
 
+    saved = ("_episodes",)
+
     def __init__(self, plant: ArrayPlant, copies: int, time_limit: int | None = None) -> None:
         super().__init__(copies)
         self._plant = plant
@@ -117,6 +119,14 @@ class ArrayBatch(EnvBatch):
 
     def metrics(self, copy: int) -> dict[str, float]:
         return declared_metrics(self._plant.metadata, self._plant.episode_metrics(_row(self._state, copy)))
+
+    @property
+    def _episodes(self) -> dict[str, Any]:
+        return {"state": self._state, "generators": [self._generators[copy] for copy in range(self.copies)]}
+
+    @_episodes.setter
+    def _episodes(self, episodes: dict[str, Any]) -> None:
+        self._state, self._generators = episodes["state"], dict(enumerate(episodes["generators"]))
 
 
 def _repeated(episode: dict[str, ArrayLike], copies: int) -> State:

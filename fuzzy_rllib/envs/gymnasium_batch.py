@@ -6,9 +6,18 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs import classic_control
 
 from fuzzy_rllib.envs.batch import EnvBatch, Step, declared_metrics
 from fuzzy_rllib.errors import InputError
+
+CLASSIC_CONTROL = (
+    classic_control.AcrobotEnv,
+    classic_control.CartPoleEnv,
+    classic_control.Continuous_MountainCarEnv,
+    classic_control.MountainCarEnv,
+    classic_control.PendulumEnv,
+)
 
 
 class GymnasiumBatch(EnvBatch):
@@ -68,3 +77,20 @@ class GymnasiumBatch(EnvBatch):
         for env in self._envs:
             with suppress(Exception):  # the work is done, and must not be lost to a failed clean-up
                 env.close()
+
+
+class ClassicControlBatch(GymnasiumBatch):
+    """One of `CLASSIC_CONTROL` under a time limit. Unlike any other environment's, its state is known."""
+
+    saved = ("_episodes",)
+
+    _envs: Sequence[Any]
+
+    @property
+    def _episodes(self) -> list[tuple[Any, ...]]:
+        return [(env.unwrapped.state, env.np_random, env._elapsed_steps) for env in self._envs]
+
+    @_episodes.setter
+    def _episodes(self, episodes: list[tuple[Any, ...]]) -> None:
+        for env, episode in zip(self._envs, episodes, strict=True):
+            env.unwrapped.state, env.np_random, env._elapsed_steps = episode

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fuzzy_rllib.algorithms.snapshots import Resuming
 from fuzzy_rllib.algorithms.spec import CohortSpec
-from fuzzy_rllib.algorithms.training import Trained, repeatable_arithmetic, train
+from fuzzy_rllib.algorithms.training import repeatable_arithmetic, train
+from fuzzy_rllib.algorithms.validation import Trained
 from fuzzy_rllib.analysis import registry as analyses
 from fuzzy_rllib.analysis.evaluation import Arena
 from fuzzy_rllib.analysis.playing import Episodes
@@ -20,10 +22,11 @@ from fuzzy_rllib.deploy.artifacts import files_for
 from fuzzy_rllib.envs.describing import describe, measure_ranges
 from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.policies.checkpoint import Checkpoint
-from fuzzy_rllib.records import CurvePoint, Evaluation, Failure, RunOutcome, Training
+from fuzzy_rllib.records import Evaluation, Failure, RunOutcome, Training
 from fuzzy_rllib.sweep.variant import VariantSettings
 
-OnPoints = Callable[[list[CurvePoint]], None]
+OnPoints = Callable[[list[Any]], None]
+"""Gets each `CurvePoint`; for a job with `resuming`, each `Snapshot` and `Resumption` too."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class CohortJob:
     """The teacher's checkpoints, by seed."""
     trained: dict[int, bytes] = field(default_factory=dict)
     """The seeds' own checkpoints. With these, the job only evaluates."""
+    resuming: Resuming | None = None
+    """Without this, the job takes no snapshots."""
 
 
 class StopCohort(Exception):
@@ -65,7 +70,7 @@ def run_cohort(job: CohortJob, on_points: OnPoints, debug: bool = False) -> list
             for run in runs:
                 run.checkpoint = Checkpoint.from_bytes(job.trained[run.seed])
         else:
-            _train(runs, settings, teachers, on_points)
+            _train(runs, settings, teachers, job.resuming, on_points)
         for condition, keywords in settings.evaluation.conditions.items():
             _evaluate(runs, settings, condition, settings.env.under(keywords))
     except StopCohort:
@@ -80,14 +85,19 @@ def run_cohort(job: CohortJob, on_points: OnPoints, debug: bool = False) -> list
 
 
 def _train(
-    runs: list[_Run], settings: VariantSettings, teachers: dict[int, Checkpoint], on_points: OnPoints
+    runs: list[_Run],
+    settings: VariantSettings,
+    teachers: dict[int, Checkpoint],
+    resuming: Resuming | None,
+    on_points: OnPoints,
 ) -> None:
     task = measure_ranges(describe(settings.env), settings.env)
     seeds, stages = [run.seed for run in runs], settings.evaluation.validations
     cohort = CohortSpec(
         settings.env, task, settings.algorithm, settings.policy, seeds, teachers, stages, settings.compiled
     )
-    for run, trained in zip(runs, train(cohort, settings.evaluation, on_points), strict=True):
+    trainings = train(cohort, settings.evaluation, on_points, resuming, report=on_points)
+    for run, trained in zip(runs, trainings, strict=True):
         if trained.stopped_by is None or isinstance(trained.stopped_by, Diverged):
             run.trained, run.checkpoint = trained, trained.checkpoint
         else:

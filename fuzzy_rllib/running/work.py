@@ -1,15 +1,14 @@
 """What a sweep asks of a worker."""
 
 import io
-from collections.abc import Callable
 from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from fuzzy_rllib.errors import InputError
-from fuzzy_rllib.records import CurvePoint, Plan, RunOutcome
-from fuzzy_rllib.running.trial import CohortJob, run_cohort
+from fuzzy_rllib.records import Plan, RunOutcome
+from fuzzy_rllib.running.trial import CohortJob, OnPoints, run_cohort
 from fuzzy_rllib.search.records import Proposal, Search, SearchTrial
 from fuzzy_rllib.search.tuning import run_proposal
 from fuzzy_rllib.sweep.identity import code_files, file_digest
@@ -56,7 +55,7 @@ class UserCode:
         return importable(self.folder, self.variants)
 
 
-def train(code: UserCode, job: CohortJob, on_points: Callable[[list[CurvePoint]], None]) -> list[RunOutcome]:
+def train(code: UserCode, job: CohortJob, on_points: OnPoints) -> list[RunOutcome]:
     with code.imported():
         return run_cohort(job, on_points)
 

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium
 
 from fuzzy_rllib.analysis import registry as analyses
-from fuzzy_rllib.records import PlannedRun
+from fuzzy_rllib.records import Lineage, PlannedRun
 from fuzzy_rllib.sweep.user_code import entry_module, installed_sources, named_modules, sources
 from fuzzy_rllib.sweep.variant import VariantSettings
 
@@ -45,10 +45,24 @@ def code_digest(files: Mapping[str, Path]) -> str:
 
 def training_digest(settings: VariantSettings, code: str, teacher: str | None) -> str:
     """Of all but the seed. `teacher` is the teacher's own digest, so renaming a teacher retrains nothing."""
+    return digest(_training_settings(settings), settings.algorithm.revision, code, teacher)
+
+
+def lineage_of(settings: VariantSettings, code: str, teacher: str | None) -> Lineage | None:
+    if not (budget := settings.algorithm.budget_keys()):
+        return None
+    training = _training_settings(settings)
+    training["algorithm"] = {key: value for key, value in training["algorithm"].items() if key not in budget}
+    del training["evaluation"]["validations"]
+    shared = digest(training, settings.algorithm.revision, code, teacher)
+    return Lineage(digest=shared, env_steps=settings.algorithm.total_env_steps())
+
+
+def _training_settings(settings: VariantSettings) -> dict[str, Any]:
     training = settings.model_dump(mode="json")
     training["algorithm"].pop("teacher", None)
     training["evaluation"] = {key: training["evaluation"][key] for key in settings.evaluation.training_keys}
-    return digest(training, settings.algorithm.revision, code, teacher)
+    return training
 
 
 def planned_runs(settings: VariantSettings, training: str, seeds: Iterable[int]) -> list[PlannedRun]:

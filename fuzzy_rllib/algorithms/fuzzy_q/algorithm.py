@@ -8,16 +8,16 @@ import numpy as np
 import torch
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from torch import Tensor
 
-from fuzzy_rllib.algorithms.cohort import CohortAlgorithm, CohortLearner, CohortRunner, configure
+from fuzzy_rllib.algorithms.cohort import CohortAlgorithm, CohortLearner, CohortRunner, PlainConfig, configure
 from fuzzy_rllib.algorithms.fuzzy_q.denfis_learning import DenfisLearning, start_offline
 from fuzzy_rllib.algorithms.fuzzy_q.fql_learning import DFQLLearning, FQLLearning
 from fuzzy_rllib.algorithms.fuzzy_q.learning import Learning
 from fuzzy_rllib.algorithms.fuzzy_q.settings import ITERATION_STEPS
-from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule
+from fuzzy_rllib.algorithms.modules import PolicyModule
 from fuzzy_rllib.algorithms.spec import CohortSpec
+from fuzzy_rllib.cohort.state import Misfit
 from fuzzy_rllib.policies.linked import LinkedRules
 
 LEARNING: dict[str, type[Learning[Any]]] = {
@@ -30,11 +30,29 @@ STATE_INTERVAL, MAX_STATES = 20, 2500
 
 
 class FuzzyQRunner(CohortRunner):
+    saved = ("_kept",)
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._actuator = self.module.stack.member(0).actuator
         self._interval = max(STATE_INTERVAL, math.ceil(self.cohort.algorithm.total_env_steps() / MAX_STATES))
-        self.states: list[list[np.ndarray]] = [[] for _ in self.cohort.seeds]
+        self._states = np.zeros((len(self.cohort.seeds), MAX_STATES, self.cohort.task.obs_dim), np.float32)
+
+    def states_before(self, env_steps: int) -> np.ndarray:
+        """[seeds, states, obs_dim]."""
+        return self._states[:, : math.ceil(env_steps / self._interval)]
+
+    @property
+    def _kept(self) -> dict[str, Any]:
+        return {"interval": self._interval, "states": self.states_before(self.envs.steps)}
+
+    @_kept.setter
+    def _kept(self, kept: dict[str, Any]) -> None:
+        stride, left_over = divmod(self._interval, kept["interval"])
+        if left_over:
+            raise Misfit("kept other states for students")
+        states = kept["states"][:, ::stride]
+        self._states[:, : states.shape[1]] = states
 
     def sample(
         self, *, explore: Callable[[np.ndarray, float], Tensor], **kwargs: Any
@@ -42,9 +60,7 @@ class FuzzyQRunner(CohortRunner):
         """One step of each seed's environment, as columns [seeds, ...]."""
         envs, obs = self.envs, self.envs.obs[:, 0]
         if envs.steps % self._interval == 0:
-            for position, kept in enumerate(self.states):
-                if position not in envs.stopped:
-                    kept.append(obs[position])
+            self._states[:, envs.steps // self._interval] = obs
         outputs = explore(obs, self.cohort.algorithm.epsilon_at(envs.steps))
         step = envs.step(self._actuator(self._actuator.greedy(outputs)).numpy()[:, None])
         return {
@@ -56,6 +72,7 @@ class FuzzyQRunner(CohortRunner):
 
 class FuzzyQLearner(CohortLearner):
     statistics = ("td_loss",)
+    saved = ("learning",)
 
     def build(self) -> None:
         super().build()
@@ -84,17 +101,13 @@ class FuzzyQLearner(CohortLearner):
         return statistics
 
 
-class FuzzyQConfig(AlgorithmConfig):
-    def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return RLModuleSpec(module_class=CohortModule)
-
-
 class FuzzyQLearning(CohortAlgorithm):
     learner: FuzzyQLearner
+    saved = ()
 
     @classmethod
     def get_default_config(cls) -> AlgorithmConfig:
-        return FuzzyQConfig(algo_class=cls)
+        return PlainConfig(algo_class=cls)
 
     def pretrain(self) -> bool:
         if not self.cohort.teachers:
@@ -113,9 +126,11 @@ class FuzzyQLearning(CohortAlgorithm):
         for _ in range(ITERATION_STEPS):
             self.learner.update(batch=self.runner.sample(explore=self.learner.learning.act))
 
-    def extras(self, position: int) -> dict[str, Tensor]:
-        states = np.array(self.runner.states[position], np.float32).reshape(-1, self.cohort.task.obs_dim)
-        return {"states": torch.from_numpy(states)}
+    def restored(self) -> None:
+        self.learner.learning.rules_moved()
+
+    def extras(self, position: int, env_steps: int) -> dict[str, Tensor]:
+        return {"states": torch.tensor(self.runner.states_before(env_steps)[position])}
 
 
 def cohort_config(cohort: CohortSpec) -> AlgorithmConfig:

@@ -47,6 +47,8 @@ def start_offline(policy: Denfis, obs: Tensor, costs: Tensor) -> None:
 class DenfisLearning(Learning[Denfis]):
     """Most of a step is the search for the nearest rules, so that skips empty slots and is not repeated."""
 
+    saved = ("covariances",)
+
     def __init__(
         self, policy: Denfis, structure: DenfisSettings, settings: FuzzyQSettings, seeds: Sequence[int]
     ) -> None:

@@ -7,6 +7,7 @@ In the discrete form all rules share the one choice.
 """
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -21,6 +22,8 @@ ERROR_WINDOW = 50
 
 
 class FQLLearning(Learning[FuzzyQ]):
+    saved: ClassVar[tuple[str, ...]] = ()
+
     _chosen: tuple[np.ndarray, np.ndarray, np.ndarray | slice]
     """Indexes each rule's cost of its last choice in the consequents [learners, choices, slots]."""
 
@@ -53,6 +56,8 @@ class FQLLearning(Learning[FuzzyQ]):
 
 class DFQLLearning(FQLLearning):
     """Adds a rule where none fires above one half, or where the nearest one's TD error stays large."""
+
+    saved = ("squared_errors",)
 
     def __init__(
         self, policy: FuzzyQ, structure: DFQLSettings, settings: FuzzyQSettings, seeds: Sequence[int]

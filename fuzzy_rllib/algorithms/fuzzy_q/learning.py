@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -27,6 +27,8 @@ class Learning(ABC, Generic[Rules]):
     `policy` has its learned buffers stacked by seed, and they change in place. Every estimate comes from the
     policy's own inference. `structure` is the policy's settings.
     """
+
+    saved: ClassVar[tuple[str, ...]] = ("_draws",)
 
     def __init__(self, policy: Rules, structure: Any, settings: FuzzyQSettings, seeds: Sequence[int]) -> None:
         self.policy = policy

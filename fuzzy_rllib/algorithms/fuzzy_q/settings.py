@@ -66,6 +66,9 @@ class FuzzyQSettings(AlgorithmSettings):
     def teacher_variant(self) -> str | None:
         return self.teacher
 
+    def budget_keys(self) -> set[str]:
+        return {"env_steps"}
+
     def steps_per_iteration(self) -> int:
         return ITERATION_STEPS
 
