@@ -99,8 +99,8 @@ class Plan(BaseModel):
     select: Selection
     resources: Resources = added_later(Resources())
     warnings: list[str]
-    compile_from: int | None = None
-    """Variants of at least this many updates are compiled; with None, none is."""
+    compiled: bool = added_later(False)
+    """What the sweep's `compile` came to. `auto` keeps to it in every later plan."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import bisect
 import logging
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -23,10 +24,12 @@ from torch import Tensor
 
 from fuzzy_rllib.algorithms.history import mean_return
 from fuzzy_rllib.algorithms.modules import CohortModule, PolicyModule, spaces_of
+from fuzzy_rllib.algorithms.snapshot_format import decode, encode
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.adam import BlockAdam
 from fuzzy_rllib.cohort.rollouts import CohortEnvs
 from fuzzy_rllib.cohort.stack import Stack
+from fuzzy_rllib.cohort.state import Unsavable, restore, state_of
 from fuzzy_rllib.cohort.tally import Tally
 
 # Every build warns that the default API stack is in use, and that RLlib calls a deprecated part of itself.
@@ -160,6 +163,12 @@ class CohortAlgorithm(Algorithm):
         return self.offline_updates + self.learner.updates
 
     @property
+    def stage_end(self) -> int:
+        """The steps of the training environments at which this `train()`, or the next, returns."""
+        ends = self.stage_ends
+        return ends[bisect.bisect(ends, self.runner.envs.steps, hi=len(ends) - 1)]
+
+    @property
     def finished(self) -> bool:
         envs = self.runner.envs
         return envs.steps >= self.cohort.algorithm.total_env_steps() or len(envs.stopped) == envs.shape[0]
@@ -184,9 +193,8 @@ class CohortAlgorithm(Algorithm):
         return self.runner.envs.covered(position)
 
     def training_step(self) -> None:
-        envs, ends = self.runner.envs, self.stage_ends
+        envs, stage_end = self.runner.envs, self.stage_end
         before = envs.steps
-        stage_end = ends[bisect.bisect(ends, before, hi=len(ends) - 1)]
         with np.errstate(all="ignore"):  # a seed that diverges is reported as such, not by warnings
             while envs.steps < stage_end and not self.finished:
                 self.before_iteration()
@@ -200,6 +208,26 @@ class CohortAlgorithm(Algorithm):
         """For each seed, what training measured since the last call; NaN where it measured nothing."""
         returns = [mean_return(each) for each in self.runner.envs.take_returns()]
         return {"return": returns} | self.learner.take_statistics()
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, bytes]:
+        """By seed, so that `set_state` can take them into another cohort of the same settings."""
+        if self.runner.envs.stopped:
+            raise Unsavable("a seed of this cohort has stopped")
+        seeds = self.cohort.seeds
+        return {
+            str(seed): encode(state_of(self, position, len(seeds))) for position, seed in enumerate(seeds)
+        }
+
+    def set_state(self, state: dict[str, bytes]) -> None:
+        restore(self, [decode(state[str(seed)]) for seed in self.cohort.seeds])
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        """What RLlib's `save` calls. The stock one would write pickles, and leave out most of the state."""
+        for seed, content in self.get_state().items():
+            Path(checkpoint_dir, f"{seed}.safetensors").write_bytes(content)
+
+    def load_checkpoint(self, checkpoint_dir: str) -> None:
+        self.set_state({path.stem: path.read_bytes() for path in Path(checkpoint_dir).glob("*.safetensors")})
 
     def cleanup(self) -> None:
         self.runner.stop()

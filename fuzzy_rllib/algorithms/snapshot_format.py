@@ -1,4 +1,4 @@
-"""A seed's state as one safetensors file: its arrays, all else as JSON, and a checksum. None of it is code."""
+"""A seed's state as one safetensors file: its arrays, all else as JSON, and a checksum. No pickle."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from torch import Tensor
 from fuzzy_rllib.cohort.state import Misfit, Unsavable
 
 FORMAT_VERSION = 1
-_DTYPES = set(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8".split()))
+_DTYPES = {np.dtype(code) for code in "?bhiqBHIQefd"}  # booleans, integers and floats of up to 64 bits
 
 
 def encode(state: Any) -> bytes:

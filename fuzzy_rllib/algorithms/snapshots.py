@@ -80,7 +80,9 @@ def _checked(content: bytes, key: str) -> Saved:
 class Timekeeper:
     """Times a cohort's training, and takes its snapshots when they are due; without `resuming`, never."""
 
-    def __init__(self, validator: Validator, resuming: Resuming | None, report: Report, started: float):
+    def __init__(
+        self, validator: Validator, resuming: Resuming | None, report: Report, started: float
+    ) -> None:
         self._validator, self._algorithm = validator, validator.algorithm
         self._seeds, self._envs = self._algorithm.cohort.seeds, self._algorithm.runner.envs
         self._resuming, self._report, self._started = resuming, report, started
@@ -92,6 +94,8 @@ class Timekeeper:
         if saved[0].env_steps > self._algorithm.stage_ends[-1]:
             raise Misfit("lies past the end of this run")
         restore(self._validator, [each.state for each in saved])
+        for each in saved:
+            each.state.clear()  # or a second copy of the replay would stay in memory
         self._earlier = [each.seconds for each in saved]
         continued = saved[0].stage_ends != self._algorithm.stage_ends
         self._report([Resumption(self._seeds, self._envs.steps, continued)])

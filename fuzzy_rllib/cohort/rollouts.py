@@ -30,7 +30,7 @@ class CohortEnvs:
     A seed whose environment raises, or whose numbers stop being finite, is entered in `stopped` and idles.
     """
 
-    saved = ("_batch", "steps", "returns", "_running_returns", "_obs", "_lowest", "_highest")
+    saved: tuple[str, ...] = ("_batch", "steps", "returns", "_running_returns", "_obs", "_lowest", "_highest")
 
     def __init__(
         self, env: EnvSettings, seeds: Sequence[int], envs: int = 1, purpose: str = "training"

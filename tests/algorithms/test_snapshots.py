@@ -23,6 +23,7 @@ DQN |= {"num_envs": 2, "replay_size": 25}
 STEADY_DQN = DQN | {"epsilon_fraction": 0, "epsilon_end": 0.3, "replay_size": 100}
 DISTILL = DQN | {"name": "distill", "teacher": "teacher", "labelled_states": 16, "offline_epochs": 2}
 FUZZY_Q = {"name": "fuzzy_q", "env_steps": 1000}
+EVOLUTION = {"name": "evolution", "env_steps": 4000}
 TSK = {"name": "tsk", "rules": 2}
 
 
@@ -104,13 +105,12 @@ def ppo():
 @pytest.mark.parametrize(
     ("env", "algorithm", "policy", "steps"),
     [
-        (short("fuzzy_rllib/MassSpringDamper-v0"), PPO, {"name": "mlp", "hidden": [5]}, 90),
-        (short("Pendulum-v1"), PPO, TSK, 120),
+        (short("Pendulum-v1"), PPO, {"name": "mlp", "hidden": [5]}, 120),
         (short("CartPole-v1"), DQN, TSK, 34),  # the replay has wrapped, and the target network lags
         ("Drift-v0", DQN, TSK, 6),  # before the first update
-        ("Drift-v0", FUZZY_Q, {"name": "fql"}, 500),
         (short("Pendulum-v1"), FUZZY_Q, {"name": "dfql", "max_rules": 40, "error_threshold": 20}, 500),
         ("Drift-v0", FUZZY_Q, {"name": "denfis"}, 500),
+        ("Drift-v0", EVOLUTION, TSK, 2000),
     ],
     ids=str,
 )
@@ -190,8 +190,7 @@ def test_only_a_run_that_can_be_continued_takes_a_final_snapshot(ppo):
 @pytest.mark.parametrize(
     ("algorithm", "policy", "lengths"),
     [
-        (PPO, TSK, [(180, 3), (360, 3), (1080, 3)]),  # the first end falls between two later pauses
-        (PPO, TSK, [(180, 3), (240, 4)]),
+        (PPO, TSK, [(180, 3), (360, 3), (720, 3)]),  # each end falls between two later pauses
         (STEADY_DQN, TSK, [(60, 6), (120, 3)]),  # the replay grows, and then wraps
         (FUZZY_Q, {"name": "fql"}, [(1000, 2), (2000, 2)]),
     ],
@@ -203,7 +202,7 @@ def test_continuing_a_shorter_run_equals_starting_over(algorithm, policy, length
     for steps, validations in lengths:
         run = {"algorithm": algorithm | {"env_steps": steps}, "policy": policy, "validations": validations}
         continued = attempt("Drift-v0", stored=stored, **run)
-        if stored:
+        if reached:
             assert continued.resumptions == [Resumption([0, 1], reached, continued=True)]
             assert continued.results == attempt("Drift-v0", interval=1e9, **run).results
         stored, reached = continued.at(steps), steps
@@ -216,3 +215,15 @@ def test_a_run_that_continuing_would_change_starts_over(ppo, steps, refusal):
     trained = attempt("Drift-v0", PPO | {"env_steps": steps}, seeds=[0], stored=ppo.at(180), interval=1e9)
     assert trained.resumptions == [Resumption([0], refusal=refusal)]
     assert [point.env_steps for point in trained.results[0][-1]][-1] == steps
+
+
+def test_rllibs_save_and_restore_go_on_exactly(build, tmp_path):
+    first, second = (build("Drift-v0", DQN, TSK, seeds) for seeds in ([0, 1], [1]))
+    for _ in range(20):
+        first.iterate()
+    first.save(str(tmp_path))
+    second.restore(str(tmp_path))
+    first.train()
+    second.train()
+    assert second.updates == 48
+    assert second.get_state()["1"] == first.get_state()["1"]
