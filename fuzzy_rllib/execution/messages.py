@@ -5,14 +5,41 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Start:
-    """The command's first message: start Ray, and keep this many workers ready."""
+    """The command's first message: start a private Ray with this many workers, or join a cluster."""
 
     workers: int
     modules: list[str]
     """What workers import while they wait for their first order."""
-    home: str
-    directory: str
-    """The caller's home and working directories, which Ray's own processes do not share."""
+    directory: str = "."
+    """Where workers work. On a cluster that is where each node has unpacked the job."""
+
+
+@dataclass(frozen=True)
+class Join:
+    """Comes before `Start` on a cluster: each worker is to hold these resources."""
+
+    resources: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Unfit:
+    """In answer to `Join`: no node has those resources, and none is on its way. These are the nodes."""
+
+    nodes: list[dict[str, float]]
+
+
+@dataclass(frozen=True)
+class Room:
+    """In answer to `Join`, and whenever it changes: how many workers the sweep can have on the cluster."""
+
+    workers: int
+
+
+@dataclass(frozen=True)
+class Demand:
+    """How many workers the sweep could keep busy now."""
+
+    workers: int
 
 
 @dataclass(frozen=True)
@@ -45,3 +72,4 @@ class Lost:
 
     number: int
     details: str
+    with_its_node: bool

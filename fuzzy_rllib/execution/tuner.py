@@ -2,12 +2,18 @@
 
 Tune drops a worker as soon as no trial wants it, and a new one spends seconds importing torch and RLlib. So
 a worker with no order (at start-up, before a teacher ends, between a search's batches) runs a standby trial,
-which gives way to the next order.
+which gives way to the next order. On a cluster it also gives way to other jobs, and after an idle while.
 """
 
 import os
+import pickle
 import queue
 import threading
+import time
+import traceback
+from collections import deque
+from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -16,33 +22,36 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
-from fuzzy_rllib.execution.messages import Lost, Order, Report, Result, Start
+from fuzzy_rllib.execution.local_ray import start_private_ray
+from fuzzy_rllib.execution.messages import Demand, Join, Lost, Order, Report, Result, Room, Start, Unfit
+from fuzzy_rllib.execution.software import software
 from fuzzy_rllib.execution.worker import Parcel, run_trial
 
-_OBJECT_STORE_BYTES = 256 * 2**20  # only checkpoints pass through it; the default is 30% of memory
 _NEXT_ORDER_WAIT = 0.05  # seconds; the command answers a result sooner than a standby trial could start
+_IDLE_SECONDS = 20  # for which a cluster's worker stands by after it was last wanted
 
 
 def serve(command: Connection, scratch: Path) -> None:
-    start: Start = command.recv()
-    orders = _Orders(command, start)
     os.environ.update(
         RAY_CHDIR_TO_TRIAL_DIR="0",
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
         TUNE_GLOBAL_CHECKPOINT_S="1000000000",  # MLflow is the record, so Tune's snapshots are never read
-        TUNE_MAX_PENDING_TRIALS_PG=str(start.workers),
+        TUNE_MAX_PENDING_TRIALS_PG="1000000000",  # `_Orders` decides
     )
-    ray.init(
-        address="local",
-        num_cpus=start.workers,
-        num_gpus=0,
-        object_store_memory=_OBJECT_STORE_BYTES,
-        include_dashboard=False,
-        log_to_driver=False,
-        _temp_dir=str(scratch),
-    )
+    orders = _Orders(command)
+    first = command.recv()
+    if on_a_cluster := isinstance(first, Join):
+        resources = first.resources
+        ray.init(address=os.environ["RAY_ADDRESS"], log_to_driver=False)
+        _in_background(partial(_follow_the_cluster, orders, resources))
+        orders.begin(command.recv())
+    else:
+        resources, orders.workers = {"CPU": 1}, first.workers
+        orders.begin(first)
+        start_private_ray(first.workers, scratch)
+    trial = partial(run_trial, orders.start, software())
     tune.Tuner(
-        run_trial,
+        tune.with_resources(trial, tune.PlacementGroupFactory([resources])),
         tune_config=tune.TuneConfig(
             search_alg=orders,
             num_samples=-1,
@@ -50,36 +59,79 @@ def serve(command: Connection, scratch: Path) -> None:
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
+            name=scratch.name,
             storage_path=str(scratch / "tune"),
             stop=orders.gives_way,
-            callbacks=[_Relay(orders)],
+            callbacks=[_Relay(orders, on_a_cluster)],
             verbose=0,
         ),
     ).fit()
 
 
+def _in_background(task: Callable[[], None]) -> None:
+    """The driver cannot do without the task, so it ends with it, and the command starts another."""
+
+    def run() -> None:
+        try:
+            task()
+        except Exception:
+            traceback.print_exc()
+        os._exit(1)
+
+    threading.Thread(target=run, daemon=True).start()
+
+
+def _follow_the_cluster(orders: "_Orders", resources: dict[str, float]) -> None:
+    from fuzzy_rllib.execution.sharing import Tenancy
+
+    tenancy = Tenancy(resources)
+    if not tenancy.can_be_met():
+        orders.tell(Unfit(list(tenancy.nodes().values())))
+    told = earlier = tenancy.room(wanted=0)
+    orders.tell(Room(told))
+    demands: deque[int] = deque(maxlen=_IDLE_SECONDS)
+    while True:
+        room = tenancy.room(orders.demand)
+        if room == earlier != told:  # twice in a row, since Ray's tables are not read at one instant
+            orders.tell(Room(told := room))
+        earlier = room
+        demands.append(orders.demand)
+        orders.workers = min(told, max(demands))
+        time.sleep(1)
+
+
 class _Orders(tune.search.Searcher):
     """Suggests each order as it arrives, and a standby trial for each worker that is left over."""
 
-    def __init__(self, command: Connection, start: Start) -> None:
+    def __init__(self, command: Connection) -> None:
         super().__init__()
-        self.command = command
-        self._start = start
+        self.workers = self.demand = 0
+        self.running: dict[str, int] = {}  # trial id -> order number
+        self._command, self._sending = command, threading.Lock()
         self._arrived: queue.SimpleQueue[Order] = queue.SimpleQueue()
         self._standing_by: set[str] = set()
-        self.running: dict[str, int] = {}  # trial id -> order number
-        # In a thread, or the command and the driver could each wait for the other to read.
-        threading.Thread(target=self._receive, daemon=True).start()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for `Tuner.restore`, which is never used
 
+    def begin(self, start: Start) -> None:
+        self.start, self.demand = start, start.workers
+        _in_background(self._receive)  # or the command and the driver could each wait for the other to read
+
+    def tell(self, message: object) -> None:
+        with self._sending:
+            self._command.send(message)
+
     def _receive(self) -> None:
         while True:
-            self._arrived.put(self.command.recv())
+            match self._command.recv():
+                case Demand(workers):
+                    self.demand = workers
+                case order:
+                    self._arrived.put(order)
 
     def _spare_workers(self) -> int:
-        return self._start.workers - len(self.running) - len(self._standing_by)
+        return self.workers - len(self.running) - len(self._standing_by)
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         spare = self._spare_workers() > 0
@@ -89,9 +141,9 @@ class _Orders(tune.search.Searcher):
             if not spare:
                 return None
             self._standing_by.add(trial_id)
-            return {"start": self._start, "parcel": None}
+            return {"parcel": None}
         self.running[trial_id] = order.number
-        return {"start": self._start, "parcel": Parcel(order.work)}
+        return {"parcel": Parcel(order.work)}
 
     def gives_way(self, trial_id: str, result: dict[str, Any]) -> bool:
         return trial_id in self._standing_by and self._spare_workers() < 0
@@ -103,18 +155,26 @@ class _Orders(tune.search.Searcher):
 class _Relay(tune.Callback):
     """Passes what trials report to the command, and takes it out of what Tune keeps."""
 
-    def __init__(self, orders: _Orders) -> None:
-        self._orders = orders
+    def __init__(self, orders: _Orders, on_a_cluster: bool) -> None:
+        self._orders, self._on_a_cluster = orders, on_a_cluster
 
     def on_trial_result(self, trial: Trial, result: dict[str, Any], **_: Any) -> None:
-        command, running = self._orders.command, self._orders.running
+        tell, running = self._orders.tell, self._orders.running
         if "items" in result:
             trial.config["parcel"].take()
-            command.send(Report(running[trial.trial_id], result.pop("items")))
+            tell(Report(running[trial.trial_id], result.pop("items")))
         if "result" in result:
-            command.send(Result(running.pop(trial.trial_id), result.pop("result")))
+            tell(Result(running.pop(trial.trial_id), result.pop("result")))
 
     def on_trial_error(self, trial: Trial, **_: Any) -> None:
-        command, running = self._orders.command, self._orders.running
-        if trial.trial_id in running:
-            command.send(Lost(running.pop(trial.trial_id), trial.get_error() or ""))
+        if trial.trial_id in self._orders.running:
+            trial.config["parcel"].take()
+            error = pickle.loads(Path(file).read_bytes()) if (file := trial.pickled_error_file) else None
+            with_its_node = self._on_a_cluster and _tells_of_a_lost_node(error)
+            self._orders.tell(Lost(self._orders.running.pop(trial.trial_id), str(error), with_its_node))
+
+
+def _tells_of_a_lost_node(error: Exception | None) -> bool:
+    """A node that lives tells Ray how its worker ended. Of any other death Ray has no such account."""
+    died = isinstance(error, ray.exceptions.RayActorError) and not error.actor_init_failed
+    return died and "Worker exit type" not in str(error)

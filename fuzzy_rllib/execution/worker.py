@@ -3,6 +3,7 @@
 import importlib
 import os
 import pickle
+import socket
 import sys
 import time
 import traceback
@@ -12,6 +13,8 @@ from typing import Any, Self
 from ray import tune
 
 from fuzzy_rllib.execution.messages import Start
+from fuzzy_rllib.execution.software import differences, software
+from fuzzy_rllib.execution.surroundings import return_home
 from fuzzy_rllib.records import Failure
 
 _REPORT_INTERVAL = 0.5  # seconds; a report waits for Tune's answer
@@ -32,14 +35,13 @@ class Parcel:
         return work
 
 
-def run_trial(config: dict[str, Any]) -> None:
+def run_trial(start: Start, heads_software: dict[str, str], config: dict[str, Any]) -> None:
     """Run the config's parcel. Without one, get ready and stand by until stopped."""
-    start: Start = config["start"]
-    os.environ["HOME"] = start.home
+    return_home()
     os.chdir(start.directory)
     sys.breakpointhook = _refuse_breakpoint  # Ray's own would wait for a remote debugger, unseen
     if config["parcel"]:
-        _run(config["parcel"].take())
+        _run(config["parcel"].take(), heads_software)
         return
     for module in start.modules:
         importlib.import_module(module)
@@ -52,19 +54,26 @@ def _refuse_breakpoint(*_: Any, **__: Any) -> None:
     raise RuntimeError("a worker has no terminal; to stop at breakpoint(), use `run --debug`")
 
 
-def _run(work: bytes) -> None:
+def _require(heads_software: dict[str, str]) -> None:
+    if odd := differences(software(), heads_software):
+        node = socket.gethostname()
+        raise RuntimeError(f"the node {node} has {odd[0]}, but the head has {odd[1]}; install the same")
+
+
+def _run(work: bytes, heads_software: dict[str, str]) -> None:
     unsent: list[Any] = []
     due = 0.0
 
     def report(items: list[Any]) -> None:
         nonlocal due
         unsent.extend(items)
-        if time.monotonic() >= due:
+        if time.monotonic() >= due or (unsent and not items):
             tune.report({"items": pickle.dumps(unsent)})
             unsent.clear()
             due = time.monotonic() + _REPORT_INTERVAL
 
     try:
+        _require(heads_software)
         result = pickle.loads(work)(report)
     except (Exception, SystemExit) as error:  # another attempt would only raise it again
         result = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())

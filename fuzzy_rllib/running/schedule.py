@@ -51,6 +51,7 @@ class Schedule:
             self._waiting = spread(self._waiting, pool.free)
         while self._waiting and pool.free:
             pool.submit(_CohortTrial(self, self._waiting.pop()))
+        pool.expect(len(self._waiting) + sum(len(search.waiting) for search in self._searches.values()))
 
     def finish(self, pool: Pool) -> None:
         """Keep the workers busy until every variant has ended."""

@@ -98,7 +98,7 @@ class InlinePool(Pool):
 
     def wait(self):
         order = self._orders.pop()
-        job, _ = self._running.pop(order.number)
+        job = self._running.pop(order.number).job
         work = pickle.loads(order.work)
         try:
             result = work(job.on_report)

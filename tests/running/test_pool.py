@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +9,8 @@ import psutil
 import pytest
 
 from fuzzy_rllib.execution.local_ray import RayStoppedError
-from fuzzy_rllib.execution.pool import ATTEMPTS, Job, Pool, WorkerDied
+from fuzzy_rllib.execution.messages import Lost
+from fuzzy_rllib.execution.pool import ATTEMPTS, NODE_LOSSES, Job, Pool, WorkerDied
 
 CHORES = """
 import os, sys
@@ -86,7 +86,7 @@ def test_a_worker_is_reused_and_has_the_callers_surroundings(pool, chores):
 
 def test_a_worker_is_within_reach_of_nice_and_of_the_guard(pool, chores):
     worker = do(pool, chores.describe).ending[0]
-    [driver] = psutil.Process(pool._ray._guard.pid).children()
+    [driver] = psutil.Process(pool._driver._guard.pid).children()
     assert os.getpgid(worker) == driver.pid
     assert os.getsid(worker) == os.getsid(0)  # Linux shares the cores between sessions before it heeds `nice`
     assert psutil.Process(worker).nice() == psutil.Process().nice()
@@ -111,13 +111,38 @@ def test_a_worker_that_always_dies_is_given_up(pool, chores):
     assert isinstance(chore.ending, WorkerDied)
 
 
-def test_a_dead_driver_is_an_error_and_leaves_nothing():
-    with Pool(1) as pool:
-        guard = psutil.Process(pool._ray._guard.pid)
-        scratch = Path(guard.cwd())
-        while not guard.children():
-            time.sleep(0.05)
-        guard.children()[0].kill()
-        with pytest.raises(RayStoppedError, match="run the sweep again"):
-            pool.wait()
+def test_a_dead_ray_is_cleared_away_and_started_again(pool, chores):
+    worker = psutil.Process(do(pool, chores.describe).ending[0])
+    guard = psutil.Process(pool._driver._guard.pid)
+    scratch, processes = Path(guard.cwd()), guard.children(recursive=True)
+    next(process for process in processes if process.name() == "raylet").kill()
+    worker.kill()
+    chore = do(pool, partial(chores.echo, "again"))
+    assert chore.ending == "again"
     assert not scratch.exists()
+    assert not [each for each in processes if each.is_running() and each.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_a_ray_that_never_starts_is_an_error_that_quotes_it(tmp_path, monkeypatch):
+    (tmp_path / "ray.py").write_text("raise SystemExit('no Ray today')")
+    monkeypatch.syspath_prepend(tmp_path)
+    with Pool(1) as pool:
+        pool.start(1, [])
+        with pytest.raises(RayStoppedError, match=r"run the sweep again(.|\n)*no Ray today"):
+            do(pool, print)
+
+
+@pytest.mark.parametrize(
+    ("deaths", "ending"),
+    [
+        ([True] * (NODE_LOSSES - 1) + [False] * (ATTEMPTS - 1), None),
+        ([True] * NODE_LOSSES, "was lost 20 times"),
+        ([False, True, False, True, False], "died 3 times"),
+    ],
+)
+def test_lost_nodes_are_counted_apart_from_crashes(inline_pool, deaths, ending):
+    pool = inline_pool(1)
+    pool.submit(chore := Chore(print))
+    for number, with_its_node in enumerate(deaths):
+        pool._receive(Lost(number, "", with_its_node))
+    assert ending in chore.ending.reason if ending else (chore.ending, pool.busy) == (None, 1)
