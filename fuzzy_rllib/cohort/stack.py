@@ -13,6 +13,9 @@ from fuzzy_rllib.cohort.tracing import Traced
 ALIGNMENT = 64
 """Parameters are padded to this many numbers: each starts on a cache line, and none is in a loop's tail."""
 
+Loss = Callable[..., tuple[Tensor, Tensor]]
+"""From one seed's module and a minibatch, to a number and the statistics to report beside it."""
+
 
 def _tensors(module: nn.Module) -> dict[str, Tensor]:
     return dict(module.named_parameters()) | dict(module.named_buffers())
@@ -79,7 +82,8 @@ class Stack(nn.Module):
         self.blocks = nn.ParameterDict()
         self.tensors: dict[str, Tensor] = {}
         """Every parameter and buffer as [seeds, ...]. Change them in place only."""
-        self._gradients: dict[str, Tensor] = {}
+        self.block_numbers: dict[str, int] = {}
+        """For each trainable parameter, which of the blocks holds it."""
 
         trainable: dict[str, dict[str, torch.Size]] = {}
         for index, (name, tensor) in enumerate(_tensors(members[0]).items()):
@@ -88,12 +92,13 @@ class Stack(nn.Module):
             else:
                 self.tensors[name] = tensor.new_empty(self.size, *tensor.shape)
                 self.register_buffer(f"fixed_{index}", self.tensors[name])
-        for block_name, shapes in trainable.items():
+        for number, (block_name, shapes) in enumerate(trainable.items()):
             block = nn.Parameter(torch.zeros(self.size, sum(map(_padded, shapes.values()))))
             block.grad = torch.zeros_like(block)
             self.blocks[block_name] = block
-            self.tensors |= _views(block.detach(), shapes)
-            self._gradients |= _views(block.grad, shapes)
+            self.block_numbers |= dict.fromkeys(shapes, number)
+        self._shapes = list(trainable.values())
+        self.tensors |= self.like_parameters([block.detach() for block in self.blocks.values()])
         for position, member in enumerate(members):
             self.load(position, member)
 
@@ -118,29 +123,25 @@ class Stack(nn.Module):
             finite &= tensor.isfinite().reshape(self.size, -1).all(1)
         return finite.tolist()
 
+    def like_parameters(self, blocks: Sequence[Tensor]) -> dict[str, Tensor]:
+        """Views [seeds, ...] of tensors that are laid out as the blocks are, by parameter."""
+        cut = [_views(block, shapes) for block, shapes in zip(blocks, self._shapes, strict=True)]
+        return {name: view for views in cut for name, view in views.items()}
+
     def map(self, function: Callable[..., Any]) -> Traced:
         """`function` for all seeds at once: its arguments and results gain a leading axis of seeds."""
         return self._traced(
             lambda tensors, *arguments: self._callers[0].with_tensors(tensors, function, *arguments)
         )
 
-    def gradient(self, loss: Callable[..., tuple[Tensor, Tensor]], max_norm: float) -> Callable[..., Tensor]:
+    def gradient(self, loss: Loss, max_norm: float) -> Callable[..., Tensor]:
         """A function that sets each block's `grad`, and returns the statistics that `loss` gives beside it.
 
         Each seed's gradient is scaled down to `max_norm` on its own.
         """
-
-        def of_one_seed(tensors: dict[str, Tensor], *arguments: Tensor) -> tuple[Tensor, ...]:
-            def of_parameters(parameters: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-                return self._callers[0].with_tensors(tensors | parameters, loss, *arguments)
-
-            parameters = {name: tensors[name] for name in self._gradients}
-            gradients, statistics = grad(of_parameters, has_aux=True)(parameters)
-            return statistics, *gradients.values()
-
-        traced = self._traced(of_one_seed)
-        destinations = list(self._gradients.values())
+        traced = self._traced(self.gradient_of_one_seed(loss))
         blocks = [block.grad for block in self.blocks.values()]
+        destinations = list(self.like_parameters(blocks).values())
 
         def backward(*arguments: Tensor) -> Tensor:
             statistics, *gradients = traced(*arguments)
@@ -149,6 +150,19 @@ class Stack(nn.Module):
             return statistics
 
         return backward
+
+    def gradient_of_one_seed(self, loss: Loss) -> Callable[..., tuple[Tensor, ...]]:
+        """From one seed's tensors by name and its minibatch, to the statistics and each gradient."""
+
+        def of_one_seed(tensors: dict[str, Tensor], *arguments: Tensor) -> tuple[Tensor, ...]:
+            def of_parameters(parameters: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+                return self._callers[0].with_tensors(tensors | parameters, loss, *arguments)
+
+            parameters = {name: tensors[name] for name in self.block_numbers}
+            gradients, statistics = grad(of_parameters, has_aux=True)(parameters)
+            return statistics, *gradients.values()
+
+        return of_one_seed
 
     def _traced(self, of_one_seed: Callable[..., Any]) -> Traced:
         names = list(self.tensors)
@@ -159,10 +173,15 @@ class Stack(nn.Module):
         return Traced(flat, list(self.tensors.values()))
 
 
+def clip_factor(norm: Tensor, max_norm: float) -> Tensor:
+    """What scales a gradient of this norm down to `max_norm`."""
+    return (max_norm / (norm + 1e-6)).clamp(max=1.0)
+
+
 def _clip_rows(blocks: list[Tensor], max_norm: float) -> None:
     norms = torch.stack([torch.linalg.vector_norm(block, dim=1) for block in blocks], dim=1)
     if norms.max().item() * len(blocks) + 1e-5 < 0.99 * max_norm:  # every factor would be 1; false for NaN
         return
-    scale = (max_norm / (torch.linalg.vector_norm(norms, dim=1, keepdim=True) + 1e-6)).clamp(max=1.0)
+    scale = clip_factor(torch.linalg.vector_norm(norms, dim=1, keepdim=True), max_norm)
     for block in blocks:
         block.mul_(scale)

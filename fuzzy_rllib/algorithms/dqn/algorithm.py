@@ -1,7 +1,7 @@
 """Double DQN for a cohort: step every seed's environment, then update each on a batch of its own replay."""
 
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from fuzzy_rllib.algorithms.dqn.module import DQNModule
 from fuzzy_rllib.algorithms.dqn.settings import QLearningSettings
 from fuzzy_rllib.algorithms.penalties import Penalty
 from fuzzy_rllib.algorithms.spec import CohortSpec
+from fuzzy_rllib.cohort.descent import CompiledDescent, Descent
 from fuzzy_rllib.cohort.replay import Replay
 from fuzzy_rllib.cohort.streams import uniforms
 
@@ -57,6 +58,8 @@ def dqn_loss(
 
 
 class DQNRunner(CohortRunner):
+    saved = ("_draws",)
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._draws = uniforms(self.cohort.seeds, "exploration", (2, self.envs.shape[1]))
@@ -76,16 +79,18 @@ class DQNRunner(CohortRunner):
 
 class DQNLearner(CohortLearner):
     statistics = ("td_loss", "mean_q")
+    saved = ()
 
     def build(self) -> None:
         super().build()
         settings = self.cohort.algorithm
         loss = partial(dqn_loss, settings, settings.penalty(self.cohort.task))
-        self._backward = self.stack.gradient(loss, settings.max_grad_norm)
+        descent = CompiledDescent if self.cohort.compiled else Descent
+        self._descent = descent(self.stack, self.optimizer, loss, settings.max_grad_norm)
 
     def update(self, batch: dict[str, Tensor], **kwargs: Any) -> None:
-        self.record(self._backward(*(batch[name] for name in BATCH_COLUMNS)))
-        self.optimizer.advance()
+        [statistics] = self._descent.steps([[batch[name] for name in BATCH_COLUMNS]])
+        self.record(statistics)
         if self.updates % self.cohort.algorithm.target_interval == 0:
             self.sync_target()
 
@@ -97,6 +102,7 @@ class DQNLearner(CohortLearner):
 
 class CohortDQN(CohortAlgorithm, DQN):
     learner: DQNLearner
+    saved: ClassVar[tuple[str, ...]] = ("replay",)
 
     def setup(self, config: DQNConfig) -> None:
         super().setup(config)

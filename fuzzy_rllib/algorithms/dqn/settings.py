@@ -51,6 +51,10 @@ class QLearningSettings(PenaltySettings, GradientSettings):
         super().check(task, policy)
         self.penalty(task)
 
+    def budget_keys(self) -> set[str]:
+        epsilon_falls = self.epsilon_fraction and self.epsilon_start != self.epsilon_end
+        return set() if epsilon_falls else {"env_steps"}
+
     def steps_per_iteration(self) -> int:
         return self.num_envs
 

@@ -15,6 +15,7 @@ from fuzzy_rllib.algorithms.ppo.module import PPOModule
 from fuzzy_rllib.algorithms.ppo.settings import PPOSettings
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.advantages import generalised_advantages, standardised
+from fuzzy_rllib.cohort.descent import CompiledDescent, Descent
 from fuzzy_rllib.cohort.streams import stream
 
 BATCH_COLUMNS = (Columns.OBS, Columns.ACTIONS, Columns.ACTION_LOGP, Columns.ADVANTAGES, Columns.VALUE_TARGETS)
@@ -50,6 +51,8 @@ def ppo_loss(
 
 
 class PPORunner(CohortRunner):
+    saved = ("_streams",)
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._streams = [stream(seed, "exploration") for seed in self.cohort.seeds]
@@ -108,12 +111,15 @@ def _samples(column: np.ndarray) -> Tensor:
 
 class PPOLearner(CohortLearner):
     statistics = ("policy_loss", "value_loss", "entropy")
+    saved = ("_streams",)
 
     def build(self) -> None:
         super().build()
         settings = self.cohort.algorithm
         self._streams = [stream(seed, "minibatches") for seed in self.cohort.seeds]
-        self._backward = self.stack.gradient(partial(ppo_loss, settings), settings.max_grad_norm)
+        descent = CompiledDescent if self.cohort.compiled else Descent
+        loss = partial(ppo_loss, settings)
+        self._descent = descent(self.stack, self.optimizer, loss, settings.max_grad_norm)
 
     def update(self, batch: dict[str, Tensor], **kwargs: Any) -> None:
         settings = self.cohort.algorithm
@@ -125,12 +131,14 @@ class PPOLearner(CohortLearner):
             shuffled = [
                 batch[name][seed_rows, order].split(settings.minibatch_size, dim=1) for name in BATCH_COLUMNS
             ]
-            for minibatch in list(zip(*shuffled, strict=True))[: settings.minibatches_per_epoch]:
-                self.record(self._backward(*minibatch))
-                self.optimizer.advance()
+            minibatches = list(zip(*shuffled, strict=True))[: settings.minibatches_per_epoch]
+            for statistics in self._descent.steps(minibatches):
+                self.record(statistics)
 
 
 class CohortPPO(CohortAlgorithm, PPO):
+    saved = ()
+
     def iterate(self) -> None:
         self.learner.update(batch=self.runner.sample())
 

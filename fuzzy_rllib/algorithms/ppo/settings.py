@@ -66,6 +66,9 @@ class PPOSettings(GradientSettings):
             )
         return self
 
+    def budget_keys(self) -> set[str]:
+        return {"env_steps", "updates"}
+
     def steps_per_iteration(self) -> int:
         return self.rollout_steps
 
