@@ -2,6 +2,7 @@
 name: ppo_anfis_cartpole
 env: CartPole-v1
 seeds: [9, 42, 109, 131, 0, 1, 2, 3, 4, 5]   # the paper's four cannot reach significance, so six more
+compile: false                               # as published; `true` is faster, and rounds differently
 algorithm:
   name: ppo
   env_steps: 3_200_000                       # 100,000 updates, at 64 per rollout

@@ -1,4 +1,4 @@
-"""What `plan` and `run` print for people."""
+"""What `plan`, `run` and `submit` print for people."""
 
 import json
 import shlex
@@ -24,6 +24,7 @@ def print_plan(plan: dict[str, Any]) -> None:
     typer.secho(printable(f"{plan['name']}: {size} ({work})"), bold=True)
     rows = [_row(variant) | {words: variant[key] for key, words in tallies.items()} for variant in variants]
     print(f"\n{as_text(table_of(rows))}")
+    _print_section("Compilation", _compilation(plan))
     _print_section("Searches", [_search(variant) for variant in variants if variant["search"]])
     _print_section("Families of comparisons", [_family(family) for family in plan["families"]])
     _print_section("Changed since the last run", _changes(plan))
@@ -48,8 +49,22 @@ def print_ending(summary: dict[str, Any], sweep: str, overrides: list[str], stor
         settings = [word for override in overrides for word in ("--set", override)]
         purpose = f"the first run that {problems[0]['status']}, in this terminal"
         commands[purpose] = _command("run", sweep, *settings, "--debug", *run)
-    width = min(max(map(len, commands.values())), _WIDEST_ALIGNED_COMMAND)
-    _print_section("Next", [f"{command:{width}}  # {purpose}" for purpose, command in commands.items()])
+    _print_next(commands)
+
+
+def print_submitted(job: dict[str, Any], store: Store) -> None:
+    name, cluster = job["name"], ("--address", job["address"])
+    size = counted(job["runs"], "run")
+    typer.secho(printable(f"{name}: {size}, under way as the job {job['job']}"), bold=True)
+    print(printable(f"Shipped: {listed(job['files'])}. Results go to {job['store']}."))
+    _print_section("Warnings", job["warnings"])
+    _print_next(
+        {
+            "how it is doing": _command("status", name, *cluster),
+            "its progress, then the comparison": _command("logs", name, *cluster, "--follow"),
+            "the scores so far": _command("results", name, *store.flags),
+        }
+    )
 
 
 def print_debugged(run: dict[str, Any]) -> None:
@@ -69,6 +84,12 @@ def _row(variant: dict[str, Any]) -> dict[str, Any]:
         "parameters": variant["parameters"],
         "seeds": len(variant["seeds"]),
     }
+
+
+def _compilation(plan: dict[str, Any]) -> list[str]:
+    if names := [variant["name"] for variant in plan["variants"] if variant["settings"].get("compiled")]:
+        return [f"on, for {listed(names)}"]
+    return ["off; `compile: true` trains PPO and DQN faster, after about 20 s a variant to compile"]
 
 
 def _search(variant: dict[str, Any]) -> str:
@@ -127,6 +148,11 @@ def _value(value: Any) -> str:
 def _command(command: str, subject: str, *options: str) -> str:
     words = [*options, "--", subject] if subject.startswith("-") else [subject, *options]
     return shlex.join(["fuzzy-rllib", command, *words])
+
+
+def _print_next(commands: dict[str, str]) -> None:
+    width = min(max(map(len, commands.values())), _WIDEST_ALIGNED_COMMAND)
+    _print_section("Next", [f"{command:{width}}  # {purpose}" for purpose, command in commands.items()])
 
 
 def _print_section(title: str, lines: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The steps of `run`, in order: plan, search, train, publish, register."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -22,16 +23,24 @@ from fuzzy_rllib.tracking.store import Store
 
 
 def complete(
-    sweep: str | Path, overrides: Sequence[str], store: Store, pool: Pool, quiet: bool
+    sweep: str | Path,
+    overrides: Sequence[str],
+    store: Store,
+    pool: Pool,
+    quiet: bool,
+    on_start: Callable[[], None] = lambda: None,
 ) -> dict[str, Any]:
-    plan = make_plan(sweep, overrides)
-    code = UserCode.of(plan, locate(sweep).parent)
+    """`on_start` is called once nothing can refuse the sweep any more."""
+    plan = make_plan(sweep, overrides, store)
+    code = UserCode.of(plan, locate(sweep).parent).at(pool.path_for_workers)
     if ready_searches(plan) and (earlier := store.find(plan.name)):
         # Before the plan is stored, or the winners' runs would be tagged as superseded.
         plan = with_stored_winners(plan, code.folder, earlier.search_trials)
     with Progress(plan.select, quiet) as progress:
         progress.warn(plan.warnings)
-        _train(plan, code, store, pool, progress)
+        pool.say = partial(progress.say, style="yellow")
+        pool.reserve(plan.resources)
+        _train(plan, code, store, pool, progress, on_start)
         progress.publishing()
         publish(store, plan.name)
         stored = store.read(plan.name)
@@ -56,11 +65,14 @@ def complete(
     }
 
 
-def _train(plan: Plan, code: UserCode, store: Store, pool: Pool, progress: Progress) -> None:
+def _train(
+    plan: Plan, code: UserCode, store: Store, pool: Pool, progress: Progress, on_start: Callable[[], None]
+) -> None:
     if not store.exists():  # all is missing, and Ray can start while the store is created
         _start(pool, plan, untrained)
     with store.writing(plan) as writer:
         try:
+            on_start()
             missing = _start(pool, plan, writer.need)
             progress.open(plan, missing, pool.workers)
             schedule = Schedule(plan, code, writer, progress)
@@ -76,6 +88,6 @@ def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[C
     """Start as many workers as what is missing can use, and return that. Nothing missing starts no Ray."""
     if missing := missing_cohorts(plan, need):
         searches = [each.search for each in plan.variants if each.search and not each.search.winner]
-        jobs = len(spread(missing, pool.cpus)) + sum(search.batch - 1 for search in searches)
+        jobs = len(spread(missing, pool.most_workers)) + sum(search.batch - 1 for search in searches)
         pool.start(jobs, modules_to_preload(plan))
     return missing

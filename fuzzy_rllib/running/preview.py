@@ -38,7 +38,7 @@ def plan(
         What `plan --json` prints.
     """
     place, cpus = Store(store, tracking_uri), usable_cpus(cpus)
-    planned, folder = make_plan(sweep, overrides), locate(sweep).parent
+    planned, folder = make_plan(sweep, overrides, place), locate(sweep).parent
     if stored := place.find(planned.name):
         planned = with_stored_winners(planned, folder, stored.search_trials)
     need = stored.need if stored else untrained

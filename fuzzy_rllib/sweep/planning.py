@@ -2,17 +2,19 @@
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fuzzy_rllib.records import Plan, Variant
 from fuzzy_rllib.search.records import Search, SearchTrial
+from fuzzy_rllib.sweep.compilation import is_compiled, with_compilation
 from fuzzy_rllib.sweep.dependencies import find_teachers
 from fuzzy_rllib.sweep.expansion import Draft, apply_overrides, expand
 from fuzzy_rllib.sweep.families import Questions
-from fuzzy_rllib.sweep.identity import planned_runs, training_digest
+from fuzzy_rllib.sweep.identity import lineage_of, planned_runs, training_digest
 from fuzzy_rllib.sweep.inspection import Inspected, Inspector
 from fuzzy_rllib.sweep.layers import as_layer, plain
 from fuzzy_rllib.sweep.power import warnings_about
@@ -22,11 +24,21 @@ from fuzzy_rllib.sweep.schema import SweepFile
 from fuzzy_rllib.sweep.searches import SearchPlanner
 from fuzzy_rllib.sweep.variant import resolve
 
+if TYPE_CHECKING:
+    from fuzzy_rllib.tracking.store import Store
 
-def make_plan(sweep: str | Path, overrides: Sequence[str] = ()) -> Plan:
-    """Validate and expand a sweep, given by path or shipped name. `overrides` are `--set`'s KEY=VALUE."""
+
+def make_plan(sweep: str | Path, overrides: Sequence[str] = (), store: "Store | None" = None) -> Plan:
+    """Validate and expand a sweep, given by path or shipped name. `overrides` are `--set`'s KEY=VALUE.
+
+    If `store` holds the sweep, `compile: auto` stays what it came to there.
+    """
+
+    def last_plan(name: str) -> Plan | None:
+        return stored.plan if store and (stored := store.find(name)) else None
+
     path = locate(sweep)
-    return _plan(read_text(path), path.name, path.parent, overrides, frozen={})
+    return _plan(read_text(path), path.name, path.parent, overrides, last_plan, frozen={})
 
 
 def freeze(plan: Plan, folder: Path, variant: str, winner: SearchTrial) -> Plan:
@@ -34,7 +46,7 @@ def freeze(plan: Plan, folder: Path, variant: str, winner: SearchTrial) -> Plan:
     searches = {each.name: each.search for each in plan.variants if each.search}
     searches[variant] = searches[variant].model_copy(update={"winner": winner})
     frozen = {name: search for name, search in searches.items() if search.winner}
-    return _plan(plan.source, plan.name, folder, plan.overrides, frozen)
+    return _plan(plan.source, plan.name, folder, plan.overrides, lambda _: plan, frozen)
 
 
 def plan_as_json(plan: Plan) -> dict[str, Any]:
@@ -49,11 +61,17 @@ def plan_as_json(plan: Plan) -> dict[str, Any]:
         "runs": sum(len(variant.runs) for variant in plan.variants),
         "variants": [{"name": variant["name"]} | variant for variant in variants],
         **plan.model_dump(mode="json", include={"families", "select", "warnings"}),
+        "compiled": plan.compiled,
     }
 
 
 def _plan(
-    source: str, label: str, folder: Path, overrides: Sequence[str], frozen: Mapping[str, Search]
+    source: str,
+    label: str,
+    folder: Path,
+    overrides: Sequence[str],
+    last_plan: Callable[[str], Plan | None],
+    frozen: Mapping[str, Search],
 ) -> Plan:
     data, forced = apply_overrides(parse_sweep(source, label), overrides)
     data = as_layer(data)
@@ -70,6 +88,11 @@ def _plan(
         planner = SearchPlanner(drafts, inspected, teachers, forced, questions.selection, inspector)
         searches = {d.name: frozen.get(d.name) or planner.plan(d) for d in drafts if d.search is not None}
 
+    # Only now: each trial of a search may compute something else, so none is compiled.
+    if compiled := is_compiled(sweep.compile, settings.values(), last_plan(sweep.name)):
+        settings = {name: with_compilation(each) for name, each in settings.items()}
+        inspected = {name: replace(each, settings=settings[name]) for name, each in inspected.items()}
+
     undecided = {name for name, search in searches.items() if search and not search.winner}
     digests = _training_digests(drafts, inspected, teachers, undecided)
     variants = [
@@ -85,6 +108,9 @@ def _plan(
             parent=draft.parent,
             grid=plain(draft.grid),
             search=searches.get(draft.name),
+            lineage=lineage_of(
+                settings[draft.name], inspected[draft.name].code, digests.get(teachers.get(draft.name, ""))
+            ),
         )
         for draft in drafts
     ]
@@ -96,6 +122,8 @@ def _plan(
         variants=variants,
         families=families,
         select=questions.selection,
+        compiled=compiled,
+        resources=sweep.resources,
         warnings=[*inspector.warnings, *warnings_about(variants, families)],
     )
 

@@ -29,7 +29,7 @@ class Cost(NamedTuple):
     """In seconds, for the whole cohort."""
 
     once: float = 0.0
-    """Building and tracing."""
+    """Building, tracing and compiling."""
     each: float = 0.0
 
 
@@ -49,7 +49,14 @@ class Pace:
 def probe(settings: VariantSettings, seeds: int) -> Pace:
     """The user's modules must be importable. Raises what they raise."""
     task = measure_ranges(describe(settings.env), settings.env)
-    cohort = CohortSpec(settings.env, task, settings.algorithm, settings.policy, list(range(seeds)))
+    cohort = CohortSpec(
+        settings.env,
+        task,
+        settings.algorithm,
+        settings.policy,
+        list(range(seeds)),
+        compiled=settings.compiled,
+    )
     with closing(make_env(settings.env)) as env:
         limits = [settings.env.evaluation_step_limit, env.spec and env.spec.max_episode_steps]
     with repeatable_arithmetic():

@@ -16,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
 from fuzzy_rllib.analysis.settings import EvaluationSettings
 from fuzzy_rllib.envs.settings import EnvSettings, InputSettings
+from fuzzy_rllib.execution.resources import Resources
 from fuzzy_rllib.policies.registry import POLICIES
 from fuzzy_rllib.policies.user import UserPolicySettings
 from fuzzy_rllib.search.space import Dimension
@@ -45,6 +46,7 @@ _PAGE: dict[str, type[BaseModel]] = {
     "An entry of `ablations`": AblationsEntry,
     "An entry of `compare`": CompareEntry,
     "`select`": SelectSettings,
+    "`resources`": Resources,
 }
 _SHORT_FORMS: dict[type[BaseModel], str] = {
     EnvSettings: "string",
@@ -74,7 +76,7 @@ def json_schema() -> Schema:
         definitions[model.__name__].pop("required", None)
     for model, short_form in _SHORT_FORMS.items():
         definitions[model.__name__]["type"] = ["object", short_form]
-    for model in (VariantEntry, EvaluationSettings, SelectSettings):
+    for model in (VariantEntry, EvaluationSettings, SelectSettings, Resources):
         definitions[model.__name__]["type"] = ["object", "null"]
     definitions |= {"env": _ref("EnvSettings"), "evaluation": _ref("EvaluationSettings")}
     definitions["algorithm"] = _one_of_named(ALGORITHMS, {"enum": list(ALGORITHMS)})

@@ -4,8 +4,18 @@ import unicodedata
 from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
+from fuzzy_rllib.execution.resources import Resources
 from fuzzy_rllib.search.space import Dimension
 from fuzzy_rllib.settings import Count, CountFromZero, NonNegative, Number, Positive, Settings
 
@@ -37,6 +47,13 @@ def _fits_32_bits(seed: int) -> int:
     if seed >= 2**32:
         raise ValueError(f"should be less than {2**32:,}")
     return seed
+
+
+def _auto_or_switch(value: Any) -> Any:
+    try:
+        return "auto" if value == "auto" else TypeAdapter(bool).validate_python(value)
+    except ValidationError:
+        raise ValueError("should be auto, true or false") from None
 
 
 def _as_list(value: Any) -> Any:
@@ -198,6 +215,11 @@ class SweepFile(_Entry):
     """The families of comparisons. By default one: every variant against the first."""
     select: SelectSettings = SelectSettings()
     """Who may win."""
+    compile: Annotated[Literal["auto"] | bool, BeforeValidator(_auto_or_switch)] = "auto"
+    """Whether PPO's and DQN's updates are compiled: faster, but rounded differently. `auto` compiles a long
+    sweep if it can, and keeps to what the sweep's first run chose."""
+    resources: Resources = Resources()
+    """What each worker holds. No result depends on it."""
 
     @model_validator(mode="before")
     @classmethod
