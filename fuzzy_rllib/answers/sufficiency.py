@@ -106,7 +106,7 @@ def arrivals(sweep: "StoredSweep", family: Family) -> list[Arrival]:
     key, found = f"validation/{metric}", []
     for name in dict.fromkeys(name for names in members(family).values() for name in names):
         sign = sign_of(sweep.variant(name).metrics[metric])
-        curves = [[point for point in sweep.curve(run) if key in point.values] for run in sweep.runs(name)]
+        curves = [[point for point in curve if key in point.values] for curve in sweep.curves(name).values()]
         firsts = [
             next((point for point in curve if sign * point.values[key] >= sign * family.threshold), None)
             for curve in curves

@@ -1,4 +1,4 @@
-"""The commands that read a sweep: `results`, `compare`, `report` and `ui`."""
+"""The commands that read a sweep: `list`, `results`, `compare`, `report` and `ui`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +15,20 @@ app = typer.Typer()
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The `name` in the sweep file.")]
 CsvOption = Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")]
+
+
+@app.command("list")
+def list_sweeps(
+    as_json: JsonOption = False, store: StoreOption = None, tracking_uri: TrackingUriOption = None
+) -> None:
+    """List a store's sweeps, and how far each has come."""
+    from fuzzy_rllib.answers import listing, tables
+
+    rows = listing.list_sweeps(store=store, tracking_uri=tracking_uri)
+    if as_json:
+        print_json(rows)
+    else:
+        print(tables.as_text(listing.sweep_table(rows)) if rows else "The store holds no sweeps.")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The report, logged to MLflow when a run ends or written to a file. Both read nothing but the store."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pydantic_core import to_json
 
@@ -9,12 +10,14 @@ from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.store import Store
 
+if TYPE_CHECKING:
+    from fuzzy_rllib.tracking.reading import StoredSweep
 
-def publish(store: Store, name: str) -> None:
+
+def publish(sweep: "StoredSweep") -> None:
     """Log the comparison and the report to the summary run, unless it has them for these very runs."""
     from fuzzy_rllib.tracking.summary import is_answered, log_answer
 
-    sweep = store.read(name)
     if is_answered(sweep):
         return
     from fuzzy_rllib.report.style import colours

@@ -63,7 +63,7 @@ class Study:
     def curves(self, variant: str) -> dict[int, list[CurvePoint]]:
         """Seed -> learning curve, for the seeds that have one."""
         if variant not in self._curves:
-            curves = {run.seed: self.sweep.curve(run) for run in self.sweep.runs(variant)}
+            curves = self.sweep.curves(variant)
             self._curves[variant] = {seed: curve for seed, curve in curves.items() if curve}
         return self._curves[variant]
 

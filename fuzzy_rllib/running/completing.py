@@ -20,6 +20,7 @@ from fuzzy_rllib.sweep.dependencies import ready_searches
 from fuzzy_rllib.sweep.planning import make_plan
 from fuzzy_rllib.sweep.reading import locate
 from fuzzy_rllib.tracking.store import Store
+from fuzzy_rllib.tracking.writing import SweepWriter
 
 
 def complete(
@@ -40,14 +41,18 @@ def complete(
         progress.warn(plan.warnings)
         pool.say = partial(progress.say, style="yellow")
         pool.reserve(plan.resources)
-        _train(plan, code, store, pool, progress, on_start)
-        progress.publishing()
-        publish(store, plan.name)
-        stored = store.read(plan.name)
-        registration = register_winner(stored)
+        if not store.exists():  # all is missing, and Ray can start while the store is created
+            _start(pool, plan, untrained)
+        with store.writing(plan) as writer:
+            on_start()
+            _train(plan, code, writer, pool, progress)
+            progress.publishing()
+            stored = writer.conclude()
+            publish(stored)
+            registration = register_winner(stored)
+            runs = stored.runs()
         late_warnings = [registration.warning] if registration.warning else []
         progress.warn(late_warnings)
-    runs = stored.runs()
     return {
         "name": plan.name,
         "runs": len(runs),
@@ -65,23 +70,18 @@ def complete(
     }
 
 
-def _train(
-    plan: Plan, code: UserCode, store: Store, pool: Pool, progress: Progress, on_start: Callable[[], None]
-) -> None:
-    if not store.exists():  # all is missing, and Ray can start while the store is created
-        _start(pool, plan, untrained)
-    with store.writing(plan) as writer:
-        try:
-            on_start()
-            missing = _start(pool, plan, writer.need)
-            progress.open(plan, missing, pool.workers)
-            schedule = Schedule(plan, code, writer, progress)
-            schedule.dispatch(pool)
-            if pool.busy:
-                import_module("fuzzy_rllib.report.page")  # matplotlib loads now, not when all cores wait
-            schedule.finish(pool)
-        finally:
-            pool.stop()  # while the writer catches up
+def _train(plan: Plan, code: UserCode, writer: SweepWriter, pool: Pool, progress: Progress) -> None:
+    try:
+        missing = _start(pool, plan, writer.need)
+        progress.open(plan, missing, pool.workers)
+        schedule = Schedule(plan, code, writer, progress)
+        schedule.dispatch(pool)
+        if pool.busy:  # matplotlib and MLflow load now, not when all cores wait
+            import_module("fuzzy_rllib.report.page")
+            import_module("fuzzy_rllib.tracking.registry")
+        schedule.finish(pool)
+    finally:
+        pool.stop()  # while the writer catches up
 
 
 def _start(pool: Pool, plan: Plan, need: Callable[[PlannedRun], Need]) -> list[Cohort]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from fuzzy_rllib.records import Plan, PlannedRun, Variant
 from fuzzy_rllib.tracking import layout
-from fuzzy_rllib.tracking.experiment import Entry, Experiment
+from fuzzy_rllib.tracking.backend import Entry
+from fuzzy_rllib.tracking.experiment import Experiment
 
 Owners = dict[str, tuple[Variant, PlannedRun]]
 """For each identity, the first variant that uses it, whose name and scores the MLflow run shows."""
@@ -59,12 +60,13 @@ def withdraw_answer(experiment: Experiment) -> None:
     summary = experiment.summary
     if layout.ANSWERED_BY not in summary.tags:
         return
-    experiment.log(summary, tags={layout.ANSWERED_BY: None, layout.DESCRIPTION: None})
+    experiment.log(summary, tags={layout.ANSWERED_BY: layout.UNSETTLED, layout.DESCRIPTION: None})
     experiment.tag(layout.DESCRIPTION, "No verdict yet: the sweep is running, or was interrupted.")
     for path in (layout.REPORT, layout.COMPARISON, layout.TABLES, layout.FIGURES):
         experiment.artifacts(summary).delete(path)
     for entry in (*experiment.entries("run").values(), *experiment.entries("variant").values()):
         experiment.log(entry, tags={layout.WINNER: None})
+    experiment.log(summary, tags={layout.ANSWERED_BY: None})
 
 
 def folder_run(
@@ -75,9 +77,11 @@ def folder_run(
     settings: Mapping[str, Any] = {},
 ) -> Entry:
     """A run that only holds others, made when it is first needed."""
-    if identity not in experiment.entries(kind):
-        experiment.set_state(experiment.add(kind, identity, tags, parameters_of(settings)), "FINISHED")
-    return experiment.entries(kind)[identity]
+    entry = experiment.entries(kind).get(identity)
+    if entry is None or entry.state != "FINISHED":
+        entry = experiment.add(kind, identity, tags, parameters_of(settings))
+        experiment.log(entry, state="FINISHED")
+    return entry
 
 
 def parameters_of(settings: Mapping[str, Any]) -> dict[str, str]:

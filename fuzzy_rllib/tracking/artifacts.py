@@ -1,71 +1,73 @@
-"""A run's files, as bytes: read and written in place in a store folder, or through MLflow on a server."""
+"""A run's files on a tracking server, as bytes."""
 
-import shutil
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlsplit
 
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from fuzzy_rllib.tracking import layout
+from fuzzy_rllib.tracking.faults import Missing
+from fuzzy_rllib.tracking.folder import replace_file
+
+if TYPE_CHECKING:
+    from fuzzy_rllib.tracking.remote import Remote
 
 
-class FolderArtifacts:
-    def __init__(self, store_folder: Path, artifact_uri: str) -> None:
-        # MLflow's address is absolute. Only its end is trusted, so that a moved store reads its own files.
-        self._root = store_folder.joinpath(layout.ARTIFACTS, *artifact_uri.split("/")[-3:])
+class ProxiedFiles:
+    """On the team server: one request for each file, and no copy on this machine's disk."""
+
+    def __init__(self, remote: "Remote", artifact_uri: str) -> None:
+        self._remote = remote
+        self._root = f"/api/2.0/mlflow-artifacts/artifacts{urlsplit(artifact_uri).path}"
 
     def read(self, path: str) -> bytes:
-        return (self._root / path).read_bytes()
+        try:
+            return self._remote.persist(partial(self._request, "GET", path))
+        except Missing:
+            raise FileNotFoundError(path) from None
 
     def write(self, files: Mapping[str, bytes]) -> None:
         for path, content in files.items():
-            target = self._root / path
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft = target.with_name(f".{target.name}.new")
-            draft.write_bytes(content)
-            draft.replace(target)  # a reader never meets half a file
+            self._remote.write(partial(self._request, "PUT", path, content))
 
     def delete(self, path: str) -> None:
-        target = self._root / path
-        if target.is_dir():
-            shutil.rmtree(target)
-        else:
-            target.unlink(missing_ok=True)
+        self._remote.write(partial(self._request, "DELETE", path))
+
+    def _request(self, method: str, path: str, content: bytes | None = None) -> bytes:
+        return self._remote.connection.request(method, f"{self._root}/{quote(path)}", data=content).content
 
 
-class ServerArtifacts:
-    def __init__(self, tracking_uri: str, artifact_uri: str) -> None:
+class RepositoryFiles:
+    """On any other server: wherever it keeps them, through MLflow's own clients."""
+
+    def __init__(self, remote: "Remote", tracking_uri: str, artifact_uri: str) -> None:
+        self._remote = remote
         self._repository = get_artifact_repository(artifact_uri, tracking_uri=tracking_uri)
 
     def read(self, path: str) -> bytes:
-        with TemporaryDirectory() as folder:
-            try:
-                return Path(self._repository.download_artifacts(path, folder)).read_bytes()
-            except MlflowException as error:
-                if self._holds(path):
-                    raise
-                raise FileNotFoundError(path) from error
+        return self._remote.persist(partial(self._download, path))
 
     def write(self, files: Mapping[str, bytes]) -> None:
         with TemporaryDirectory() as folder:
             for path, content in files.items():
-                Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, path).write_bytes(content)
-            self._repository.log_artifacts(folder)
+                replace_file(Path(folder, path), content)
+            self._remote.write(partial(self._repository.log_artifacts, folder))
 
     def delete(self, path: str) -> None:
-        if self._holds(path):
-            self._repository.delete_artifacts(path)
+        self._remote.write(lambda: self._holds(path) and self._repository.delete_artifacts(path))
 
-    def copy_to(self, other: "ServerArtifacts") -> None:
-        if self._repository.list_artifacts():
-            with TemporaryDirectory() as folder:
-                other._repository.log_artifacts(self._repository.download_artifacts("", folder))
+    def _download(self, path: str) -> bytes:
+        with TemporaryDirectory() as folder:
+            try:
+                return Path(self._repository.download_artifacts(path, folder)).read_bytes()
+            except MlflowException:
+                if self._holds(path):
+                    raise
+                raise FileNotFoundError(path) from None
 
     def _holds(self, path: str) -> bool:
         return any(entry.path == path for entry in self._repository.list_artifacts(path.rpartition("/")[0]))
-
-
-Artifacts = FolderArtifacts | ServerArtifacts

@@ -31,15 +31,23 @@ EVALUATION = (
 )
 SHOWN = "fuzzy.shown"  # the evaluation whose scores are the run's MLflow metrics
 WRITER = "fuzzy.writer"
+CLAIM = "fuzzy.claim."  # + a number: a parameter of the summary run for each time that the sweep was run
+RELEASED = "fuzzy.released"  # the number of the last claim that was given back
 ANSWERED_BY = "fuzzy.answered_by"  # on the summary run while its report is current: the release that made it
+UNSETTLED = "unsettled"  # its value while the report goes up or comes down, which a kill may cut short
 DONE = "done"
 
 # Tags that MLflow's UI understands.
 NAME = "mlflow.runName"
+USER = "mlflow.user"
 PARENT = "mlflow.parentRunId"
 DESCRIPTION = "mlflow.note.content"
 COLOUR = "mlflow.runColor"
 SCORES_VIEW = "mlflow.sharedViewState.scores"
+
+# What the team server adds to MLflow's API.
+TEAM_HEADER = "X-Fuzzy-RLlib"
+DROP_METRICS = "fuzzy-rllib/drop-metrics"
 
 Kind = Literal["summary", "variant", "run", "superseded", "search", "proposal"]
 

@@ -3,7 +3,10 @@
 import hashlib
 import json
 import math
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from statistics import StatisticsError, fmean
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +16,8 @@ from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Plan, PlannedRun, Status, Table, Variant
 from fuzzy_rllib.search.records import Search, SearchTrial
 from fuzzy_rllib.tracking import layout, searches
-from fuzzy_rllib.tracking.experiment import Entry, Experiment
+from fuzzy_rllib.tracking.backend import Entry
+from fuzzy_rllib.tracking.experiment import Experiment
 from fuzzy_rllib.tracking.lease import live_writer
 
 if TYPE_CHECKING:
@@ -68,7 +72,8 @@ class StoredSweep:
         self.name = plan.name
         self.experiment_id = experiment.id
         self.summary_run_id = experiment.summary.run_id
-        self.is_running = live_writer(experiment) is not None
+        self.writer = live_writer(experiment)
+        self.is_running = self.writer is not None
         self._variants = {variant.name: variant for variant in plan.variants}
         self._runs: dict[str, dict[int, StoredRun]] = {}
 
@@ -94,6 +99,14 @@ class StoredSweep:
             raise InputError(f"The variant {variant!r} has no seed {seed}. Its seeds are: {seeds}.")
         return runs[seed]
 
+    def statuses(self) -> Counter[Status]:
+        """How many runs have each status. No file is read for it."""
+        return Counter(
+            self._unscored(variant.name, planned).status
+            for variant in self.plan.variants
+            for planned in variant.runs
+        )
+
     def checkpoint(self, run: StoredRun) -> bytes:
         if (checkpoint := read_checkpoint(self.experiment, run.identity)) is None:
             raise InputError(f"{run.variant}, seed {run.seed}, has no checkpoint: it is {run.status}.")
@@ -102,6 +115,11 @@ class StoredSweep:
     def curve(self, run: StoredRun) -> list[CurvePoint]:
         """The learning curve of a run whose training has ended."""
         return _CURVE.validate_json(self.file(run, layout.CURVE)) if run.weights_sha256 else []
+
+    def curves(self, variant: str) -> dict[int, list[CurvePoint]]:
+        """By seed."""
+        runs = self._runs_by_seed(variant)
+        return dict(zip(runs, self.experiment.backend.read_each(self.curve, runs.values()), strict=True))
 
     def tables(self, run: StoredRun) -> dict[str, Table]:
         """What the variant's analyses measured, by name."""
@@ -115,10 +133,19 @@ class StoredSweep:
 
     def _runs_by_seed(self, variant: str) -> dict[int, StoredRun]:
         if variant not in self._runs:
-            self._runs[variant] = {run.seed: self._read(variant, run) for run in self.variant(variant).runs}
+            runs = self.experiment.backend.read_each(partial(self._read, variant), self.variant(variant).runs)
+            self._runs[variant] = {run.seed: run for run in runs}
         return self._runs[variant]
 
     def _read(self, variant: str, planned: PlannedRun) -> StoredRun:
+        run = self._unscored(variant, planned)
+        if not run.scored:
+            return run
+        entry = self.experiment.entries("run")[planned.identity]
+        validation, test = read_scores(self.experiment, entry, planned.evaluation_identity)
+        return replace(run, validation=validation, test=test)
+
+    def _unscored(self, variant: str, planned: PlannedRun) -> StoredRun:
         run = StoredRun(variant, planned.seed, planned.identity, planned.evaluation_identity)
         entry = self.experiment.entries("run").get(planned.identity)
         if entry is None:
@@ -132,8 +159,7 @@ class StoredSweep:
 
         evaluation = entry.tags.get(layout.EVALUATION + planned.evaluation_identity)
         if evaluation == layout.DONE:
-            validation, test = read_scores(self.experiment, entry, planned.evaluation_identity)
-            return replace(run, validation=validation, test=test)
+            return run
         if entry.tags[layout.STATUS] in ("running", "interrupted"):
             running = entry.tags[layout.STATUS] == "running" and self.is_running
             return replace(run, status="running" if running else "interrupted", reason=None)
@@ -142,7 +168,20 @@ class StoredSweep:
 
 def read_sweep(store: "Store", name: str) -> StoredSweep | None:
     experiment = Experiment.find(store, name)
-    if experiment is None or not (summary := experiment.entries("summary").get("summary")):
+    return _with_plan(experiment) if experiment else None
+
+
+def read_sweeps(store: "Store") -> Iterator[StoredSweep]:
+    """Each sweep that this release can read, by name."""
+    backend = store.open()
+    for header in sorted(backend.experiments(), key=lambda header: header.name):
+        is_readable = header.tags.get(layout.FORMAT) == str(layout.FORMAT_VERSION)
+        if is_readable and (sweep := _with_plan(Experiment(store, backend, header.id))):
+            yield sweep
+
+
+def _with_plan(experiment: Experiment) -> StoredSweep | None:
+    if not (summary := experiment.entries("summary").get("summary")):
         return None
     try:
         plan = Plan.model_validate_json(experiment.artifacts(summary).read(layout.PLAN))
@@ -156,9 +195,13 @@ def need(experiment: Experiment, planned: PlannedRun) -> Need:
     entry = experiment.entries("run").get(planned.identity)
     if entry is None or layout.TRAINING not in entry.tags:
         return "train"
-    return (
-        None if entry.tags.get(layout.EVALUATION + planned.evaluation_identity) == layout.DONE else "evaluate"
-    )
+    return None if planned.evaluation_identity in evaluations(entry) else "evaluate"
+
+
+def evaluations(entry: Entry) -> set[str]:
+    """The identities of those that are done."""
+    done = (key for key, text in entry.tags.items() if text == layout.DONE)
+    return {key.removeprefix(layout.EVALUATION) for key in done if key.startswith(layout.EVALUATION)}
 
 
 def read_checkpoint(experiment: Experiment, identity: str) -> bytes | None:
@@ -214,5 +257,5 @@ def _number(value: float | None) -> float:
 def _damaged(entry: Entry, path: str, fault: str) -> InputError:
     return InputError(
         f"{path} of {entry.tags[layout.NAME]!r} (run {entry.run_id}) is {fault}. Restore the store's"
-        " artifacts, or delete that run in `fuzzy-rllib ui` and run the sweep again."
+        " artifacts, or delete that run in MLflow's UI and run the sweep again."
     )

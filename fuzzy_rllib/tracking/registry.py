@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version as installed
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING
 
 import mlflow.pyfunc
 import numpy as np
+from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
@@ -21,7 +23,8 @@ from fuzzy_rllib.answers.winner import Winner
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.tracking import layout, registry_loader
-from fuzzy_rllib.tracking.artifacts import FolderArtifacts, ServerArtifacts
+from fuzzy_rllib.tracking.credentials import hide
+from fuzzy_rllib.tracking.faults import Forbidden
 from fuzzy_rllib.tracking.store import Store
 
 if TYPE_CHECKING:
@@ -38,6 +41,17 @@ def register(sweep: "StoredSweep", winner: Winner) -> str:
 
     Raises `InputError` or `ExportError` if it cannot be exported, or if another model has the sweep's name.
     """
+    try:
+        return sweep.experiment.backend.write(partial(_register, sweep, winner))
+    except Forbidden:
+        raise InputError(
+            f"The model {layout.safe_name(sweep.name)!r} belongs to another account, which can"
+            " `fuzzy-rllib share` the sweep with you."
+        ) from None
+
+
+def _register(sweep: "StoredSweep", winner: Winner) -> str:
+    """Safe to repeat from any point: it looks before it creates."""
     client, name, run = sweep.store.client, layout.safe_name(sweep.name), winner.run
     made_from = [sweep.experiment_id, run.identity, run.evaluation_identity, run.weights_sha256]
     content = hashlib.sha256(repr(made_from).encode()).hexdigest()[:16]
@@ -57,6 +71,7 @@ def register(sweep: "StoredSweep", winner: Winner) -> str:
         version = versions[0]
     else:
         source = _store_model(sweep, winner, f"{_MODELS}/{content}")
+        sweep.experiment.backend.guard()
         if not known:
             description = "Winners of the fuzzy-rllib sweep of this name: raw observations in, actions out."
             client.create_registered_model(name, {layout.FORMAT: str(layout.FORMAT_VERSION)}, description)
@@ -70,11 +85,12 @@ def register(sweep: "StoredSweep", winner: Winner) -> str:
 
 def open_model(store: Store, address: str) -> tuple[str, Callable[[str], bytes]]:
     """The version that a `models:/` address names, and a function that reads its bundle's files."""
-    version = _model_version(store, address)
+    backend = store.open()
+    version = backend.persist(partial(_model_version, store, address))
     if _CONTENT not in version.tags:
         raise InputError(f"{address} was not registered by a sweep.")
     root, _, content = str(version.source).rpartition(f"/{_MODELS}/")
-    artifacts = FolderArtifacts(store.folder, root) if store.folder else ServerArtifacts(store.uri, root)
+    artifacts = backend.artifacts(root)
 
     def read(name: str) -> bytes:
         try:
@@ -87,12 +103,8 @@ def open_model(store: Store, address: str) -> tuple[str, Callable[[str], bytes]]
 
 def find_run(store: Store, run_id: str) -> tuple["StoredSweep", "StoredRun"]:
     """The run with this MLflow id, which must belong to its sweep's latest plan."""
-    found = None
-    with _suppress_missing():
-        found = store.client.get_run(run_id)
-    if found is None:
-        raise InputError(f"There is no run or sweep {run_id} in {store}.")
-    sweep = store.read(store.client.get_experiment(found.info.experiment_id).name)
+    found, name = store.open().persist(partial(_run_and_sweep_name, store, run_id))
+    sweep = store.read(name)
     for variant in sweep.plan.variants:
         for planned in variant.runs:
             if planned.identity == found.data.tags.get(layout.IDENTITY):
@@ -105,6 +117,13 @@ def find_run(store: Store, run_id: str) -> tuple["StoredSweep", "StoredRun"]:
     raise InputError(
         f"Run {run_id} ({found.info.run_name}) has no checkpoint. Name one seed's run, or the sweep."
     )
+
+
+def _run_and_sweep_name(store: Store, run_id: str) -> tuple[Run, str]:
+    with _suppress_missing():
+        found = store.client.get_run(run_id)
+        return found, store.client.get_experiment(found.info.experiment_id).name
+    raise InputError(f"There is no run or sweep {run_id} in {store}.")
 
 
 def _model_version(store: Store, address: str) -> ModelVersion:
@@ -125,8 +144,8 @@ def _model_version(store: Store, address: str) -> ModelVersion:
     except MlflowException as error:
         known = ", ".join(model.name for model in client.search_registered_models()) or "none"
         raise InputError(
-            f"Cannot find {address} in {store}: {error.message.rstrip('.')}. Its models: {known}."
-        ) from error
+            f"Cannot find {address} in {store}: {hide(error.message).rstrip('.')}. Its models: {known}."
+        ) from None
 
 
 def _store_model(sweep: "StoredSweep", winner: Winner, path: str) -> str:

@@ -3,6 +3,7 @@
 from fuzzy_rllib.search.records import Search, SearchTrial
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.arranging import folder_run, parameters_of
+from fuzzy_rllib.tracking.credentials import hide
 from fuzzy_rllib.tracking.experiment import Experiment
 
 _TRIAL = "trial.json"
@@ -10,6 +11,8 @@ _STATES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
 
 def log_trial(experiment: Experiment, variant: str, search: Search, trial: SearchTrial) -> None:
+    if trial.reason:
+        trial = trial.model_copy(update={"reason": hide(trial.reason)})
     identity = f"{search.identity}/{trial.number}"
     if earlier := experiment.entries("proposal").get(identity):
         experiment.remove(earlier)
@@ -26,8 +29,9 @@ def log_trial(experiment: Experiment, variant: str, search: Search, trial: Searc
     metrics += [
         (layout.key("rungs", search.metric), score, rung) for rung, score in enumerate(trial.rung_scores)
     ]
-    experiment.set_state(entry, _STATES[trial.status])
-    experiment.log(entry, metrics=metrics, tags={layout.STATUS: trial.status, layout.REASON: trial.reason})
+    tags = {layout.STATUS: trial.status} | ({layout.REASON: trial.reason} if trial.reason else {})
+    experiment.log(entry, metrics=metrics, state=_STATES[trial.status])
+    experiment.log(entry, tags=tags)
 
 
 def read_trials(experiment: Experiment, search: Search) -> list[SearchTrial]:

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,12 +15,14 @@ from filelock import FileLock
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import Plan
 from fuzzy_rllib.tracking import database, layout
+from fuzzy_rllib.tracking.backend import Backend
+from fuzzy_rllib.tracking.credentials import Login, hide, split_login
+from fuzzy_rllib.tracking.faults import StoreError, full_disk_explained, is_full_disk
 
 if TYPE_CHECKING:
-    from mlflow import MlflowClient
-
     from fuzzy_rllib.tracking.reading import StoredSweep
     from fuzzy_rllib.tracking.writing import SweepWriter
+    from mlflow import MlflowClient
 
 DEFAULT_FOLDER = "fuzzy-store"
 _SQLITE = "sqlite:///"
@@ -30,7 +31,7 @@ _SQLITE = "sqlite:///"
 class Store:
     """A store, from `--store`, `--tracking-uri`, `MLFLOW_TRACKING_URI` or the default, in that order.
 
-    MLflow is imported on first use, and only `writing` creates anything.
+    Only `create` and `writing` create anything. No attribute but `login` holds a password.
     """
 
     def __init__(self, store: str | Path | None = None, tracking_uri: str | None = None) -> None:
@@ -38,46 +39,85 @@ class Store:
             raise InputError("Give either --store or --tracking-uri, not both.")
         self.flags: list[str] = []
         """The words that make another command use this store."""
-        if store is not None:
-            self.flags = ["--store", str(store)]
-        elif tracking_uri is not None:
-            self.flags = ["--tracking-uri", _without_password(tracking_uri)]
-        else:
-            tracking_uri = os.environ.get("MLFLOW_TRACKING_URI") or None
+        self.login: Login | None = None
+        """The one in the address, if any."""
+        if store is not None and re.match(r"[\w+]{2,}:/", str(store)):
+            raise InputError("--store takes a folder. For an address, use --tracking-uri.")
+        address = None if store is not None else tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None
 
         self.database: Path | None = None
         """The embedded database; None for a server."""
-        if tracking_uri is None:
+        if address is None:
             self.database = Path(store or DEFAULT_FOLDER).expanduser().resolve() / layout.DATABASE
-        elif tracking_uri.startswith(_SQLITE):
-            self.database = Path(unquote(tracking_uri.removeprefix(_SQLITE))).resolve()
-        elif not tracking_uri.startswith(("http://", "https://")):
-            raise InputError(
-                f"The tracking address {_without_password(tracking_uri)!r} should start with http://, https://"
-                " or sqlite:///. For a folder, use --store."
-            )
+        elif address.startswith(_SQLITE):
+            self.database = Path(unquote(address.removeprefix(_SQLITE))).resolve()
+        else:
+            address, self.login = split_login(address.strip())
+            if not address.startswith(("http://", "https://")):
+                raise InputError(
+                    f"The tracking address {address.partition('?')[0]!r} should start with http://, https://"
+                    " or sqlite:///. For a folder, use --store."
+                )
+            address = address.partition("#")[0]  # as copied from a browser
         self.folder = self.database.parent if self.database else None
-        self.uri = database.uri_of(self.database) if self.database else str(tracking_uri).rstrip("/")
+        self.uri = database.uri_of(self.database) if self.database else str(address).rstrip("/")
+        if store is not None:
+            self.flags = ["--store", str(store)]
+        elif tracking_uri and address:
+            self.flags = ["--tracking-uri", address]
 
     def __str__(self) -> str:
-        return str(self.folder) if self.folder else _without_password(self.uri)
+        return str(self.folder or self.uri)
+
+    def uri_with_login(self) -> str:
+        """For MLflow's own clients. Their errors quote it."""
+        return self.login.within(self.uri) if self.login and self.login.password else self.uri
+
+    def environment(self) -> dict[str, str]:
+        """The variables with which another process reaches this store. They hold its password."""
+        variables = {"URI": self.uri}
+        if not self.folder:
+            from fuzzy_rllib.tracking.connecting import credentials_for
+
+            given = credentials_for(self)
+            variables |= {"USERNAME": given.username, "PASSWORD": given.password, "TOKEN": given.token}
+        return {f"MLFLOW_TRACKING_{name}": value for name, value in variables.items() if value}
 
     def exists(self) -> bool:
         return self.database is None or (self.database.is_file() and self.database.stat().st_size > 0)
 
+    def open(self) -> Backend:
+        self._require_existence()
+        if self.database:
+            from fuzzy_rllib.tracking.folder import Folder
+
+            return Folder(self.database)
+        from fuzzy_rllib.tracking.remote import Remote
+
+        return Remote(self)
+
+    def check(self) -> None:
+        """Raise `InputError` at once if the store cannot be reached, or refuses the login."""
+        if self.exists():
+            self.open()
+
     @cached_property
     def client(self) -> "MlflowClient":
-        self._require_existence()
-        from fuzzy_rllib.tracking.connecting import connect
+        """MLflow's own, for the Model Registry."""
+        from mlflow.exceptions import MlflowException
 
-        return connect(self)
+        from mlflow import MlflowClient
+
+        if self.database:
+            self.open()
+        try:
+            return MlflowClient(self.uri_with_login(), registry_uri=self.uri_with_login())
+        except MlflowException as error:  # such as a schema that another release of MLflow wrote
+            raise InputError(f"Cannot open {self}: {hide(error.message)}") from None
 
     def sweep_names(self) -> list[str]:
-        if not self.exists():
-            return []
-        from fuzzy_rllib.tracking.experiment import sweep_names
-
-        return sweep_names(self.client)
+        headers = self.open().experiments() if self.exists() else []
+        return sorted(header.name for header in headers if layout.FORMAT in header.tags)
 
     def find(self, name: str) -> "StoredSweep | None":
         """The sweep of this name, if the store exists and holds one."""
@@ -105,21 +145,31 @@ class Store:
     @contextmanager
     def writing(self, plan: Plan) -> Iterator["SweepWriter"]:
         """Make this plan the sweep's latest, and be its only writer until the block ends."""
-        from fuzzy_rllib.tracking.writing import SweepWriter
+        from fuzzy_rllib.tracking.writing import sole_writer
 
-        with self._starting_alone():
-            if self.database:
+        with full_disk_explained(self):
+            self.create()
+            with sole_writer(self, plan) as writer:
+                yield writer
+
+    def create(self) -> None:
+        """Make the store's folder unless it exists, and let MLflow's own clients find a moved one's files."""
+        if self.database is None:
+            return
+        try:
+            with FileLock(self.database.with_name(".lock")):  # two commands may start at once
                 if not self.exists():
                     database.create(self.database)
-                self.follow_move()
-            writer = SweepWriter(self, plan)
-        with writer:
-            yield writer
+        except OSError as error:
+            if is_full_disk(error):
+                raise
+            raise StoreError(f"Cannot keep a store at {self}: {error.strerror}: {error.filename}") from error
+        self.follow_move()
 
     def follow_move(self) -> None:
-        """Let MLflow's own UI and clients find the artifacts of a folder that was moved or copied."""
-        if self.client and self.database:
-            database.follow_move(self.database)
+        self._require_existence()
+        if self.database:
+            database.Database(self.database).follow_move()
 
     def _require_existence(self) -> None:
         if not self.exists():
@@ -127,24 +177,3 @@ class Store:
                 f"There is no store at {self}. Run a sweep first, or name its store with --store or"
                 " --tracking-uri."
             )
-
-    @contextmanager
-    def _starting_alone(self) -> Iterator[None]:
-        """Keep two commands on this machine from creating the store, or claiming a sweep, at once."""
-        if self.folder:
-            lock = FileLock(self.folder / ".lock")
-        else:
-            name = layout.safe_name(f"fuzzy-rllib-{Path.home()}-{self}")
-            lock = FileLock(Path(tempfile.gettempdir(), f"{name}.lock"))
-        try:
-            lock.acquire()
-        except OSError as error:
-            raise InputError(f"Cannot keep a store at {self}: {error.strerror}: {error.filename}") from error
-        try:
-            yield
-        finally:
-            lock.release()
-
-
-def _without_password(uri: str) -> str:
-    return re.sub(r"://[^/]*@", "://", uri)

@@ -10,7 +10,7 @@ from fuzzy_rllib.answers.tables import markdown_text
 from fuzzy_rllib.records import CurvePoint, Variant
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.arranging import Arrangement, withdraw_answer
-from fuzzy_rllib.tracking.experiment import Value
+from fuzzy_rllib.tracking.backend import Value
 from fuzzy_rllib.tracking.reading import StoredRun, StoredSweep
 from fuzzy_rllib.tracking.recording import curve_values, score_values
 
@@ -32,14 +32,17 @@ def log_answer(
     """Store the report and its tables, mark the winner, and give each variant's group its seeds' means."""
     experiment, summary = sweep.experiment, sweep.experiment.summary
     withdraw_answer(experiment)
+    experiment.log(summary, tags={layout.ANSWERED_BY: layout.UNSETTLED})
     experiment.artifacts(summary).write(files)
 
     arrangement = Arrangement(experiment, sweep.plan)
     for variant in sweep.plan.variants:
         group = arrangement.group(variant)
-        experiment.log(group, tags={layout.COLOUR: colours[variant.name]})
-        if not group.metric_keys and all(run.scored for run in sweep.runs(variant.name)):
-            experiment.log(group, metrics=_means(sweep, variant))
+        tags = {layout.COLOUR: colours[variant.name]}
+        if layout.SHOWN not in group.tags and all(run.scored for run in sweep.runs(variant.name)):
+            experiment.drop_metrics(group)
+            experiment.log(group, metrics=_means(sweep, variant), tags=tags | {layout.SHOWN: layout.DONE})
+        experiment.log(group, tags=tags)
     if winner:
         group = arrangement.group(sweep.variant(winner.variant))
         for entry in (experiment.entries("run")[winner.identity], group):
@@ -93,7 +96,7 @@ def _means(sweep: StoredSweep, variant: Variant) -> Iterator[Value]:
             updates=round(_mean([point.updates for point in points])),
             values={name: _mean([point.values.get(name) for point in points]) for name in points[0].values},
         )
-        for points in zip(*(_validations(sweep.curve(run)) for run in runs), strict=False)
+        for points in zip(*map(_validations, sweep.curves(variant.name).values()), strict=False)
     ]
     yield from curve_values(means)
 

@@ -1,81 +1,104 @@
 """The one writer of a sweep. Its calls return at once and a thread stores them: Tune never waits."""
 
-import queue
-import threading
-import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import pickle
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from fuzzy_rllib.errors import InputError
-from fuzzy_rllib.records import CurvePoint, Plan, PlannedRun, RunOutcome, Variant
+from fuzzy_rllib.records import CurvePoint, Plan, PlannedRun, RunOutcome, Snapshot, Variant
 from fuzzy_rllib.search.records import Search, SearchTrial
 from fuzzy_rllib.tracking import layout, reading, searches
 from fuzzy_rllib.tracking.arranging import Arrangement, withdraw_answer
-from fuzzy_rllib.tracking.experiment import Experiment
-from fuzzy_rllib.tracking.lease import RENEW_SECONDS, Lease, live_writer
+from fuzzy_rllib.tracking.backend import Backend
+from fuzzy_rllib.tracking.backlog import Backlog
+from fuzzy_rllib.tracking.experiment import Experiment, establish
+from fuzzy_rllib.tracking.faults import Forbidden
+from fuzzy_rllib.tracking.lease import Lease
 from fuzzy_rllib.tracking.recording import Recorder
+from fuzzy_rllib.tracking.snapshots import Snapshots
 
 if TYPE_CHECKING:
     from fuzzy_rllib.tracking.store import Store
 
-CURVE_SECONDS = 5
-"""How often new curve points are sent. A call costs as much as 25 values, so they wait and go together."""
+OUTAGE_SECONDS = 30 * 60.0
+"""How long a server may stay away before `run` gives up."""
+PARTING_SECONDS = 10.0
+"""How long an interrupted `run` waits for a server that has gone quiet."""
+_MOST_CHECKPOINT_BYTES = 64 * 2**20
+
+
+@contextmanager
+def sole_writer(store: "Store", plan: Plan) -> Iterator["SweepWriter"]:
+    backend = store.open()
+    backend.patience = OUTAGE_SECONDS
+    try:
+        experiment_id, summary_run_id = establish(store, backend, plan.name)
+        with Lease(store, backend, plan.name, summary_run_id) as lease:
+            writer = SweepWriter(Experiment(store, backend, experiment_id), plan)
+            try:
+                writer.begin()
+                yield writer
+                writer.catch_up()
+            except BaseException:
+                backend.patience = Backend.patience
+                writer.close(partial(lease.release, "KILLED"), PARTING_SECONDS)
+                raise
+            writer.close(partial(lease.release, "FINISHED"), OUTAGE_SECONDS)
+            writer.catch_up()
+    except Forbidden:
+        raise InputError(
+            f"The account {backend.user!r} may not write the sweep {plan.name!r} at {store}. Choose another"
+            f" `name`, or ask its owner to `fuzzy-rllib share` it with you."
+        ) from None
 
 
 class SweepWriter:
-    """Made by `Store.writing`. A fault in storing is raised by the next call, or when the block ends."""
+    """Made by `Store.writing`. A fault in storing is raised by the next call, or when the block ends.
 
-    def __init__(self, store: "Store", plan: Plan) -> None:
-        self._experiment = experiment = Experiment.find(store, plan.name) or Experiment.create(
-            store, plan.name
-        )
-        if other := live_writer(experiment):
-            raise InputError(
-                f"The sweep {plan.name!r} is already being run, by process {other.pid} on {other.host}."
-                " Wait for it, or stop it first."
-            )
-        summary = experiment.entries("summary").get("summary")
-        self._summary = summary or experiment.add("summary", "summary", {layout.NAME: "summary"})
-        self._plan = plan
-        self._renew_lease()
-        self._jobs: queue.Queue[Callable[[], None] | None] = queue.Queue()
-        self._fault: Exception | None = None
-        self._thread = threading.Thread(target=self._work, name="mlflow-writer", daemon=True)
+    It remembers what it was handed, so that scheduling goes on while the store is behind or away.
+    """
 
-    def __enter__(self) -> Self:
-        try:
-            self._experiment.set_state(self._summary, "RUNNING")
-            self._store_plan(self._plan)
-            self._recorder = Recorder(self._experiment, Arrangement(self._experiment, self._plan))
-            self._recorder.interrupt_running()
-        except BaseException:
-            self._release("KILLED")
-            raise
-        self._thread.start()
-        return self
+    def __init__(self, experiment: Experiment, plan: Plan) -> None:
+        self._experiment, self._plan = experiment, plan
+        self._recorder, self._snapshots = Recorder(experiment), Snapshots(experiment)
+        self._evaluations = {  # of each trained identity
+            identity: reading.evaluations(entry)
+            for identity, entry in experiment.entries("run").items()
+            if layout.TRAINING in entry.tags
+        }
+        self._searches = set(experiment.entries("search"))
+        self._checkpoints: dict[str, bytes] = {}  # that a student or a twin will ask for
+        self._checkpoint_bytes = 0
+        self._unsaved: dict[str, Snapshot] = {}  # the newest of each run
+        self._backlog = Backlog(chore=self._recorder.send_curves)
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self._jobs.put(self._recorder.interrupt_running)
-        self._jobs.put(partial(self._release, "KILLED" if error_type else "FINISHED"))
-        self._jobs.put(None)
-        self._thread.join()
-        if error_type is None:
-            self._raise_fault()
+    def begin(self) -> None:
+        """Store the plan, and put in order whatever a killed attempt left."""
+        self._submit(self._experiment.remove_twins)
+        self._submit(partial(self._experiment.log, self._experiment.summary, state="RUNNING"))
+        self.adopt(self._plan)
+        self._submit(self._recorder.interrupt_running)
+        self.catch_up()
 
     def need(self, planned: PlannedRun) -> reading.Need:
         """What is left to do for a run, counting everything that was handed over so far."""
-        self._catch_up()
-        return reading.need(self._experiment, planned)
+        if planned.identity not in self._evaluations:
+            return "train"
+        return None if planned.evaluation_identity in self._evaluations[planned.identity] else "evaluate"
 
     def checkpoint(self, planned: PlannedRun) -> bytes | None:
-        self._catch_up()
-        return reading.read_checkpoint(self._experiment, planned.identity)
+        if planned.identity not in self._checkpoints and planned.identity in self._evaluations:
+            self.catch_up()
+            return reading.read_checkpoint(self._experiment, planned.identity)
+        return self._checkpoints.get(planned.identity)
 
     def adopt(self, plan: Plan) -> None:
         """Follow a new plan from here on, as after a search has frozen its winner."""
+        self._plan, self._wanted_again = plan, _wanted_again(plan)
         self._submit(self._store_plan, plan)
         self._submit(self._recorder.rearrange, Arrangement(self._experiment, plan))
 
@@ -83,26 +106,90 @@ class SweepWriter:
         """Open these runs. Unless they are only evaluated, whatever an earlier attempt left is dropped."""
         planned = _by_seed(variant)
         for seed in seeds:
+            if not evaluate_only:
+                self._evaluations.pop(planned[seed].identity, None)
             self._submit(self._recorder.start, variant, planned[seed], evaluate_only)
 
     def log_points(self, variant: Variant, points: Iterable[CurvePoint]) -> None:
-        planned = _by_seed(variant)
-        for point in points:
-            self._submit(self._recorder.add_point, planned[point.seed], point)
+        points = list(points)
+        self._submit(self._recorder.add_points, _by_seed(variant), points, size=len(pickle.dumps(points)))
 
     def finish(self, variant: Variant, outcome: RunOutcome) -> None:
-        self._submit(self._recorder.finish, variant, _by_seed(variant)[outcome.seed], outcome)
+        planned = _by_seed(variant)[outcome.seed]
+        if outcome.training:
+            self._evaluations.setdefault(planned.identity, set())
+            self._keep(planned.identity, outcome.training.checkpoint)
+        if outcome.evaluation and not outcome.failure:
+            self._evaluations[planned.identity].add(planned.evaluation_identity)
+        self._submit(self._recorder.finish, variant, planned, outcome, size=len(pickle.dumps(outcome)))
+        if outcome.training:
+            self._settle_snapshot(variant, planned)
+
+    def save_snapshot(self, variant: Variant, snapshot: Snapshot) -> None:
+        """Only a run's newest snapshot waits to be stored."""
+        planned = _by_seed(variant)[snapshot.seed]
+        self._unsaved[planned.identity] = snapshot
+        self._submit(self._store_snapshot, variant, planned)
+
+    def snapshot(self, variant: Variant, planned: PlannedRun) -> bytes | None:
+        """None also while the store is away: starting over gives the same result."""
+        if unsaved := self._unsaved.get(planned.identity):
+            return unsaved.data
+        return None if self._experiment.backend.is_away else self._snapshots.read(variant, planned)
 
     def search_trials(self, search: Search) -> list[SearchTrial]:
-        self._catch_up()
+        if search.identity not in self._searches:
+            return []
+        self.catch_up()
         return searches.read_trials(self._experiment, search)
 
     def log_trial(self, variant: Variant, trial: SearchTrial) -> None:
+        assert variant.search
+        self._searches.add(variant.search.identity)
         self._submit(withdraw_answer, self._experiment)
         self._submit(searches.log_trial, self._experiment, variant.name, variant.search, trial)
 
+    def catch_up(self) -> None:
+        """Wait until the store holds all that was handed over."""
+        self._backlog.catch_up()
+        self._raise_fault()
+
+    def conclude(self) -> reading.StoredSweep:
+        """The sweep once its training has ended. What is published through it is written as its runs were."""
+        self._submit(self._recorder.interrupt_running)
+        self._submit(self._experiment.remove_twins)
+        self.catch_up()
+        return reading.StoredSweep(self._experiment, Plan.model_validate_json(self._plan.model_dump_json()))
+
+    def close(self, release: Callable[[], None], longest_silence: float) -> None:
+        def last_job() -> None:
+            try:
+                self._recorder.interrupt_running()
+            finally:
+                release()
+
+        self._backlog.close(last_job)
+        while not self._backlog.catch_up(timeout=0.5) and self._experiment.backend.silence < longest_silence:
+            pass
+
+    def _keep(self, identity: str, checkpoint: bytes) -> None:
+        if identity in self._wanted_again and self._checkpoint_bytes < _MOST_CHECKPOINT_BYTES:
+            self._checkpoints[identity] = checkpoint
+            self._checkpoint_bytes += len(checkpoint)
+
+    def _settle_snapshot(self, variant: Variant, planned: PlannedRun) -> None:
+        last = self._unsaved.pop(planned.identity, None)
+        if last and last.final and not self._experiment.backend.is_away:  # an outage would pile them up
+            self._submit(self._snapshots.write, variant, planned, last, size=len(last.data))
+        self._submit(self._snapshots.settle, planned)
+
+    def _store_snapshot(self, variant: Variant, planned: PlannedRun) -> None:
+        if snapshot := self._unsaved.pop(planned.identity, None):
+            self._snapshots.write(variant, planned, snapshot)
+
     def _store_plan(self, plan: Plan) -> None:
-        artifacts, text = self._experiment.artifacts(self._summary), plan.model_dump_json(indent=1).encode()
+        artifacts = self._experiment.artifacts(self._experiment.summary)
+        text = plan.model_dump_json(indent=1).encode()
         with suppress(FileNotFoundError):
             if artifacts.read(layout.PLAN) == text:
                 return
@@ -113,49 +200,25 @@ class SweepWriter:
         withdraw_answer(self._experiment)
         artifacts.write(files | {layout.PLAN: text})
 
-    def _renew_lease(self) -> None:
-        lease = Lease.of_this_process(self._experiment)
-        self._experiment.log(self._summary, tags={layout.WRITER: lease.model_dump_json()})
-
-    def _release(self, state: str) -> None:
-        self._experiment.log(self._summary, tags={layout.WRITER: None})
-        self._experiment.set_state(self._summary, state)
-
-    def _submit(self, job: Callable[..., None], *arguments: object) -> None:
-        self._jobs.put(partial(job, *arguments))
-        self._raise_fault()
-
-    def _catch_up(self) -> None:
-        self._jobs.join()
+    def _submit(self, job: Callable[..., None], *arguments: object, size: int = 0) -> None:
+        self._backlog.put(partial(job, *arguments), size)
         self._raise_fault()
 
     def _raise_fault(self) -> None:
-        if self._fault:
-            raise self._fault
+        if self._backlog.fault:
+            raise self._backlog.fault
 
-    def _work(self) -> None:
-        periods = {self._recorder.send_curves: CURVE_SECONDS, self._renew_lease: RENEW_SECONDS}
-        last_done = dict.fromkeys(periods, time.monotonic())
-        while True:
-            try:
-                job = self._jobs.get(timeout=1)
-            except queue.Empty:
-                pass
-            else:
-                if job is None:
-                    return
-                self._attempt(job)
-                self._jobs.task_done()
-            for chore, period in periods.items():
-                if time.monotonic() - last_done[chore] >= period and layout.WRITER in self._summary.tags:
-                    self._attempt(chore)
-                    last_done[chore] = time.monotonic()
 
-    def _attempt(self, job: Callable[[], None]) -> None:
-        try:
-            job()
-        except Exception as fault:  # carry on: the other runs' results are still worth storing
-            self._fault = self._fault or fault
+def _wanted_again(plan: Plan) -> set[str]:
+    """The identities whose checkpoint a student needs, or a variant that differs only in its evaluation."""
+    teachers = {variant.teacher for variant in plan.variants}
+    uses = Counter(run.identity for variant in plan.variants for run in variant.runs)
+    return {
+        run.identity
+        for variant in plan.variants
+        for run in variant.runs
+        if variant.name in teachers or uses[run.identity] > 1
+    }
 
 
 def _by_seed(variant: Variant) -> dict[int, PlannedRun]:

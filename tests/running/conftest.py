@@ -130,7 +130,7 @@ class Study:
         """`run` without Ray, report or registry. `self.pool` then tells what the workers were given."""
         self.pool = pool or InlinePool(1)
         with pytest.MonkeyPatch.context() as patch, contextlib.chdir(self.folder):
-            patch.setattr(completing, "publish", lambda store, name: None)
+            patch.setattr(completing, "publish", lambda sweep: None)
             patch.setattr(completing, "register_winner", lambda sweep: Registration())
             return completing.complete(self.sweep, overrides, Store(self.store), self.pool, quiet=False)
 

@@ -1,12 +1,15 @@
 """Sweeps with made-up scores, stored in real MLflow. Nothing here trains."""
 
 import hashlib
+import http.client
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -27,7 +30,9 @@ from fuzzy_rllib.records import (
 )
 from fuzzy_rllib.report.publishing import publish
 from fuzzy_rllib.search.records import Search, SearchTrial
-from fuzzy_rllib.tracking import database
+from fuzzy_rllib.tracking import database, remote
+from fuzzy_rllib.tracking.server import postgres
+from fuzzy_rllib.tracking.server.throwaway import throwaway_server
 from fuzzy_rllib.tracking.store import Store
 
 
@@ -187,6 +192,59 @@ def serve():
     return serving
 
 
+@pytest.fixture(scope="session")
+def team():
+    """The team server on PostgreSQL. Its `store` is logged in as admin."""
+    if postgres.programs() is None:
+        pytest.skip("PostgreSQL is not installed")
+    pytest.importorskip("flask_wtf", reason="the `server` extra is not installed")
+    with throwaway_server() as server:
+        server.store = Store(tracking_uri=server.address.replace("://", f"://admin:{server.password}@"))
+        yield server
+
+
+class _Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fate = self.server.fate(self.command, self.path, body)
+        self.close_connection = fate is not None
+        if fate != "lost":
+            server = http.client.HTTPConnection(self.server.target)
+            server.request(self.command, self.path, body, dict(self.headers))
+            answer = server.getresponse()
+            content = answer.read()
+            server.close()
+        if fate is None:
+            self.send_response_only(answer.status)
+            for name, value in answer.getheaders():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_GET = do_POST = do_PUT = do_DELETE = relay
+
+
+@pytest.fixture
+def network(team, monkeypatch):
+    """A way to the team server. `fate(method, path, body)` says if a request is "lost" or "unanswered"."""
+    monkeypatch.setattr(remote, "RETRY_SECONDS", 0.01)
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as relay:
+        relay.target, relay.fate = team.address.removeprefix("http://"), lambda *_: None
+        relay.store = Store(tracking_uri=f"http://admin:{team.password}@127.0.0.1:{relay.server_port}")
+        threading.Thread(target=relay.serve_forever, args=[0.01], daemon=True).start()
+        yield relay
+        relay.shutdown()
+
+
+@pytest.fixture
+def name(request):
+    """For a sweep on a server, which tests share."""
+    return request.node.originalname
+
+
 @pytest.fixture
 def closed_port():
     """A port that this test holds, and on which nothing listens."""
@@ -232,5 +290,5 @@ def showcase(served, odd_name):
             writer.log_trial(variants[2], trial)
         for variant in variants:
             MadeUp.train(writer, variant, [lowest_scores[variant.name] + seed for seed in range(8)])
-    publish(served.store, plan.name)
+    publish(served.store.read(plan.name))
     return served.store.read(plan.name)

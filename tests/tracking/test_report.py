@@ -122,12 +122,12 @@ def test_an_analysis_reaches_the_summary_run_and_leaves_with_its_plan(store, mad
     monkeypatch.setattr(studies, "PRESENTERS", {"usage": f"{__name__}:present_usage", "absent": "no:such"})
     scores = [{"score": 1, "tables": {"usage": {"share": [share]}}} for share in (0.25, float("nan"))]
     sweep = made_up.sweep(store, {"fuzzy": scores})
-    publish(store, "demo")
+    publish(store.read("demo"))
     assert stored(sweep, "tables/usage.csv") == b"seed,share\n0,0.25\n1,\n"
 
     with store.writing(sweep.plan), monkeypatch.context() as unchanged:
         unchanged.setattr(studies, "PRESENTERS", None)  # would fail if the report were drawn again
-        publish(store, "demo")
+        publish(store.read("demo"))
 
     with store.writing(made_up.plan(made_up.variant("other"))):
         assert {file.path for file in store.client.list_artifacts(sweep.summary_run_id)} == {
@@ -136,7 +136,7 @@ def test_an_analysis_reaches_the_summary_run_and_leaves_with_its_plan(store, mad
             "sweep.yaml",
         }
         assert not store.client.search_runs([sweep.experiment_id], "tags.winner = 'true'")
-    publish(store, "demo")
+    publish(store.read("demo"))
     assert b"Of 3 runs: 3 pending." in stored(sweep, "report.html")
 
 

@@ -8,30 +8,34 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from mlflow.entities import ViewType
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Failure, RunOutcome
 from fuzzy_rllib.search.records import Search, SearchTrial
-from fuzzy_rllib.tracking import experiment, layout, writing
+from fuzzy_rllib.tracking import backlog, layout, remote
 from fuzzy_rllib.tracking.store import Store
 
 
-@pytest.fixture(params=["folder", "server"])
+@pytest.fixture(params=["folder", "team server", "stock server"])
 def any_store(request):
-    if request.param == "folder":
-        return request.getfixturevalue("store")
-    return Store(tracking_uri=request.getfixturevalue("served").address)
+    if request.param == "stock server":
+        return Store(tracking_uri=request.getfixturevalue("served").address)
+    return (
+        request.getfixturevalue("store")
+        if request.param == "folder"
+        else request.getfixturevalue("team").store
+    )
 
 
-@pytest.fixture
-def name(request):
-    """The tests that use the server share it."""
-    return request.node.originalname
+def is_stock(store):
+    """MLflow itself cannot delete a metric."""
+    return not store.folder and not store.login
 
 
 def mlflow_runs(sweep):
-    """The seeds' runs, as MLflow's own client sees them."""
-    return sweep.store.client.search_runs([sweep.experiment_id], "tags.kind = 'run'")
+    """The seeds' runs, as MLflow's own client sees them, deleted ones included."""
+    return sweep.store.client.search_runs([sweep.experiment_id], "tags.kind = 'run'", ViewType.ALL)
 
 
 def history(sweep, run, key):
@@ -62,10 +66,12 @@ def test_a_run_holds_its_settings_curves_scores_and_checkpoint(any_store, made_u
 
 def test_a_retry_drops_the_earlier_attempts_points_and_traceback(any_store, made_up, name):
     variant = made_up.variant("fuzzy", seeds=1)
-    plan = made_up.plan(variant, name=name)
+    plan, first_value = made_up.plan(variant, name=name), 2 if is_stock(any_store) else -1
     with any_store.writing(plan) as writer:
         writer.start(variant, [0])
-        writer.log_points(variant, [CurvePoint(0, 100, 10, {"validation/return": -1, "train/only_once": 1})])
+        writer.log_points(
+            variant, [CurvePoint(0, 100, 10, {"validation/return": first_value, "train/only_once": 1})]
+        )
         writer.finish(variant, RunOutcome(0, failure=Failure("the tank burst", "Traceback: tank.py")))
     sweep = any_store.read(name)
     failed = sweep.run("fuzzy", 0)
@@ -84,7 +90,7 @@ def test_a_retry_drops_the_earlier_attempts_points_and_traceback(any_store, made
         (300, 6),
         (400, 8),
     ]
-    assert "train/only_once" not in stock.data.metrics
+    assert ("train/only_once" in stock.data.metrics) == is_stock(any_store)
     assert "reason" not in stock.data.tags
     assert layout.TRACEBACK not in [file.path for file in any_store.client.list_artifacts(stock.info.run_id)]
 
@@ -102,9 +108,10 @@ def test_new_conditions_evaluate_again_and_leave_no_stale_metric(any_store, made
     sweep = any_store.read(name)
     after, (stock,) = sweep.run("fuzzy", 0), mlflow_runs(sweep)
     assert (after.weights_sha256, list(after.test)) == (before.weights_sha256, ["stress"])
-    assert (after.run_id == before.run_id) == (any_store.folder is not None)
+    assert after.run_id == before.run_id
     tested = {key: value for key, value in stock.data.metrics.items() if key.startswith("test/")}
-    assert tested == {"test/stress/return": 3, "test/stress/error": -3}
+    earlier = {"test/default/return": 8, "test/default/error": -8} if is_stock(any_store) else {}
+    assert tested == {"test/stress/return": 3, "test/stress/error": -3} | earlier
     assert len(history(sweep, after, "validation/return")) == 4
     assert (stock.data.params["seed"], stock.info.status) == ("0", "FINISHED")
 
@@ -178,7 +185,7 @@ def test_a_diverged_run_has_a_reason_and_only_finite_metrics(store, made_up):
 
 
 def test_curves_appear_during_training_and_ctrl_c_leaves_nothing_running(store, made_up, monkeypatch):
-    monkeypatch.setattr(writing, "CURVE_SECONDS", 0)
+    monkeypatch.setattr(backlog, "CHORE_SECONDS", 0)
     variant = made_up.variant("fuzzy", seeds=2)
     warm_up = [CurvePoint(0, steps, 0, {"train/return": steps}) for steps in (10, 20)]
 
@@ -187,7 +194,7 @@ def test_curves_appear_during_training_and_ctrl_c_leaves_nothing_running(store, 
             writer.start(variant, [0])
             writer.log_points(variant, warm_up)
             writer.adopt(made_up.plan(variant))
-            writer.need(variant.runs[0])
+            writer.catch_up()
             sweep = store.read("demo")
             assert [run.status for run in sweep.runs()] == ["running", "pending"]
             assert history(sweep, sweep.runs()[0], "train/return") == [(10, 10), (20, 20)]
@@ -210,7 +217,7 @@ def test_a_second_writer_is_refused_until_the_first_is_killed(store, made_up):
         plan = Plan.model_validate_json(sys.argv[2])
         with Store(sys.argv[1]).writing(plan) as writer:
             writer.start(plan.variants[0], [0])
-            print(writer.need(plan.variants[0].runs[0]), flush=True)
+            print(writer.catch_up(), flush=True)
             input()
     """
     words = [sys.executable, "-c", script, str(store.folder), plan.model_dump_json()]
@@ -273,10 +280,13 @@ def test_a_damaged_checkpoint_is_never_trusted(store, made_up):
         sweep.checkpoint(sweep.run("fuzzy", 0))
 
 
-def test_every_page_of_runs_is_read(store, made_up, monkeypatch):
-    monkeypatch.setattr(experiment, "PAGE_SIZE", 2)
-    sweep = made_up.sweep(store, {"fuzzy": [1, 2, 3, 4, 5]})
-    assert [run.score("default", "return") for run in sweep.runs()] == [1, 2, 3, 4, 5]
+def test_every_page_of_runs_is_read_and_any_number_of_points_is_sent(team, made_up, name, monkeypatch):
+    monkeypatch.setattr(remote, "PAGE_SIZE", 2)
+    long_curve = [CurvePoint(0, step, step, {"train/loss": step}) for step in range(501)]
+    monkeypatch.setattr(made_up, "curve", lambda seed, _: [] if seed else long_curve)
+    sweep = made_up.sweep(team.store, {"fuzzy": [1, 2, 3]}, name=name)
+    assert [run.score("default", "return") for run in sweep.runs()] == [1, 2, 3]
+    assert history(sweep, sweep.runs()[0], "vs_updates/train/loss") == [(step, step) for step in range(501)]
 
 
 def test_any_name_can_be_stored(store, made_up):
@@ -308,10 +318,10 @@ def test_search_trials_come_back_as_they_were_stored(store, made_up):
     assert len(store.client.search_runs([sweep.experiment_id], "tags.kind = 'proposal'")) == 3
 
 
-def test_a_sweep_deleted_in_mlflow_starts_afresh(store, made_up):
-    store.client.delete_experiment(made_up.sweep(store, {"fuzzy": [8]}).experiment_id)
-    assert store.find("demo") is None
-    assert made_up.sweep(store, {"fuzzy": [3]}).runs()[0].score("default", "return") == 3
+def test_a_sweep_deleted_in_mlflow_starts_afresh(any_store, made_up, name):
+    any_store.client.delete_experiment(made_up.sweep(any_store, {"fuzzy": [8]}, name=name).experiment_id)
+    assert any_store.find(name) is None
+    assert made_up.sweep(any_store, {"fuzzy": [3]}, name=name).runs()[0].score("default", "return") == 3
 
 
 def test_another_tools_experiment_and_a_later_format_are_left_alone(store, made_up):
@@ -326,7 +336,13 @@ def test_another_tools_experiment_and_a_later_format_are_left_alone(store, made_
 def test_readers_create_nothing_and_name_what_exists(store, made_up, command, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    for words in (["results", "demo"], ["compare", "demo"], ["report", "demo"], ["ui", "--port", "0"]):
+    for words in (
+        ["results", "demo"],
+        ["compare", "demo"],
+        ["report", "demo"],
+        ["list"],
+        ["ui", "--port", "0"],
+    ):
         status, _, error = command(*words)
         assert (status, "There is no store at" in error) == (2, True)
     assert (Store().find("demo"), Store().sweep_names(), list(tmp_path.iterdir())) == (None, [], [])
@@ -340,8 +356,7 @@ def test_where_the_store_is(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/team.db")
     assert Store().database == tmp_path / "team.db"
     assert Store(tmp_path / "mine").database == tmp_path / "mine" / "mlflow.db"
-    secret = Store(tracking_uri="https://ada:se@cret@localhost:5000/")
-    assert (str(secret), secret.flags[1]) == ("https://localhost:5000", "https://localhost:5000/")
+    assert Store(tracking_uri="https://localhost:5000/#/experiments/1").uri == "https://localhost:5000"
     with pytest.raises(InputError, match="not both"):
         Store("mine", "http://localhost:5000")
     with pytest.raises(InputError, match="should start with http"):

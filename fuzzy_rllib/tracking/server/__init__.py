@@ -1,0 +1,1 @@
+"""The team server: MLflow on PostgreSQL, behind a login."""
