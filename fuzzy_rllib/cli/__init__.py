@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from fuzzy_rllib.cli import answers, bundles, sweeps
+from fuzzy_rllib.cli import answers, bundles, cluster, server, sweeps
 from fuzzy_rllib.errors import InputError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # errors quote what the user typed, which is never markup
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for group in (sweeps, answers, bundles):
+for group in (sweeps, cluster, answers, bundles, server):
     app.add_typer(group.app)
 
 

@@ -2,7 +2,8 @@
 
 import signal
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from typing import Annotated
 
 import typer
@@ -80,20 +81,11 @@ def run(
         raise InputError(
             "--variant and --seed choose the run for --debug. To change seeds, use --set seeds=N."
         )
-    from fuzzy_rllib.execution.local_ray import RayStoppedError
     from fuzzy_rllib.running import starting
 
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP
-            signal.signal(number, lambda received, _: sys.exit(128 + received))  # unwinds, as Ctrl-C does
-    try:
-        with redirect_stdout(sys.stderr):
-            summary = starting.run(sweep, overrides, cpus=cpus, store=store, tracking_uri=tracking_uri)
-    except KeyboardInterrupt:
-        print("Interrupted. Finished runs are kept; the same command trains the rest.", file=sys.stderr)
-        raise
-    except RayStoppedError as error:
-        sys.exit(f"Error: {error}")
+    farewell = "Interrupted. Finished runs are kept; the same command trains the rest."
+    with ending_cleanly(farewell), redirect_stdout(sys.stderr):
+        summary = starting.run(sweep, overrides, cpus=cpus, store=store, tracking_uri=tracking_uri)
     if as_json:
         print_json(summary)
     else:
@@ -102,6 +94,24 @@ def run(
 
         print_ending(summary, sweep, overrides, Store(store, tracking_uri))
     raise typer.Exit(1 if summary["problems"] else 0)
+
+
+@contextmanager
+def ending_cleanly(farewell: str) -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind, as Ctrl-C does, and Ray's end is told without a traceback."""
+    from fuzzy_rllib.execution.local_ray import RayStoppedError
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores SIGHUP
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        with suppress(OSError):  # after SIGHUP there is no terminal
+            print(farewell, file=sys.stderr)
+        raise
+    except RayStoppedError as error:
+        sys.exit(f"Error: {error}")
 
 
 def _debug(sweep: str, overrides: list[str], variant: str | None, seed: int | None, as_json: bool) -> int:

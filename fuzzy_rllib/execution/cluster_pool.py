@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 
 from pydantic import ByteSize
 
@@ -21,6 +22,10 @@ class ClusterPool(Pool):
         super().__init__(sys.maxsize if cpus is None else cpus)
         self._room: int | None = None
         self._demand = Demand(0)
+
+    def path_for_workers(self, path: Path) -> Path:
+        """Each node unpacks the job's files somewhere else, and works there."""
+        return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
     def reserve(self, resources: Resources) -> None:
         """Raises `InputError` if the cluster cannot give a worker this much."""

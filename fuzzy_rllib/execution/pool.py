@@ -93,6 +93,9 @@ class Pool:
     def __exit__(self, *_: object) -> None:
         self._driver.close()
 
+    def path_for_workers(self, path: Path) -> Path:
+        return path
+
     def reserve(self, resources: Resources) -> None:
         """Before `start`: each worker is to hold this much."""
         self.most_workers = workers_here(self.cpus, resources)

@@ -1,6 +1,7 @@
 """What a sweep asks of a worker."""
 
 import io
+from collections.abc import Callable
 from contextlib import AbstractContextManager, redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -36,6 +37,14 @@ class UserCode:
             ):  # planning has shown its output
                 digests[modules] = {path: file_digest(path) for path in code_files(folder, settings).values()}
         return cls(folder, variants, digests)
+
+    def at(self, place: Callable[[Path], Path]) -> Self:
+        """The same code, by the paths that `place` gives for its folder and files."""
+        digests = {
+            modules: {place(path): digest for path, digest in files.items()}
+            for modules, files in self.digests.items()
+        }
+        return replace(self, folder=place(self.folder), digests=digests)
 
     def named_by(self, variants: list[dict[str, Any]]) -> Self:
         digests = {modules: self.digests.get(modules, {}) for modules in map(_modules, variants)}
