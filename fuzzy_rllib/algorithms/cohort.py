@@ -7,12 +7,11 @@ columns [seeds, samples, ...], so no connector or episode object is built.
 import bisect
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -66,7 +65,7 @@ class CohortLearner(TorchLearner):
 
     statistics: ClassVar[tuple[str, ...]] = ()
     """The names of what each update passes to `record`."""
-    saved: ClassVar[tuple[str, ...]] = ("stack.tensors", "_moments", "tally")
+    saved: ClassVar[tuple[str, ...]] = ("stack.tensors", "_adam", "tally")
 
     def build(self) -> None:
         super().build()
@@ -110,18 +109,20 @@ class CohortLearner(TorchLearner):
         return dict(zip(self.statistics, means.T.tolist(), strict=True))
 
     @property
-    def _moments(self) -> dict[str, dict[str, Any]]:
-        """Adam's state by block, which it has from its first step on."""
-        return {
-            name: state | {"step": state["step"].item()}
-            for name, block in self.stack.blocks.items()
-            if hasattr(self, "optimizer") and (state := self.optimizer.state.get(block))
-        }
+    def _adam(self) -> dict[str, dict[str, Any]]:
+        return {name: state | {"step": state["step"].item()} for name, state in self._adam_by_block().items()}
 
-    @_moments.setter
-    def _moments(self, moments: dict[str, dict[str, Any]]) -> None:
-        for name, state in moments.items():
-            self.optimizer.state[self.stack.blocks[name]] = state | {"step": torch.tensor(state["step"])}
+    @_adam.setter
+    def _adam(self, saved: dict[str, dict[str, Any]]) -> None:
+        for name, state in self._adam_by_block().items():
+            for key, tensor in state.items():
+                tensor[...] = saved[name][key]  # in place, since compiled updates hold views
+
+    def _adam_by_block(self) -> dict[str, dict[str, Tensor]]:
+        if not hasattr(self, "optimizer"):
+            return {}
+        self.optimizer.moments()  # creates them, if there has been no update
+        return {name: self.optimizer.state[block] for name, block in self.stack.blocks.items()}
 
 
 class CohortAlgorithm(Algorithm):
@@ -140,7 +141,7 @@ class CohortAlgorithm(Algorithm):
         self.cohort = self.learner.cohort
         self.offline_env_steps = self.offline_updates = 0
         """What `pretrain` spent for each seed."""
-        self.stage_ends = _stage_ends(self.cohort)
+        self.stage_ends: Sequence[int] = _stage_ends(self.cohort)
         """The steps of the training environments at which each `train()` returns."""
         self.before_iteration: Callable[[], None] = lambda: None
         """Called when all state is in what the classes declare as `saved`."""

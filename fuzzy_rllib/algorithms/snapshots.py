@@ -3,7 +3,8 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -69,12 +70,24 @@ def by_moment(resuming: Resuming, report: Report) -> list[dict[int, Saved]]:
 
 
 def _checked(content: bytes, key: str) -> Saved:
-    fields = decode(content)
-    if fields["software"] != _software():
-        raise Misfit(f"was taken with {fields['software']}")
-    if fields["key"] != key:
+    with _or_misfit():
+        saved = Saved(**decode(content))
+    if saved.software != _software():
+        raise Misfit(f"was taken with {saved.software}")
+    if saved.key != key:
         raise Misfit("belongs to another run")
-    return Saved(**fields)
+    return saved
+
+
+@contextmanager
+def _or_misfit() -> Iterator[None]:
+    """No snapshot may fail a run, or every later attempt would meet it again."""
+    try:
+        yield
+    except Misfit:
+        raise
+    except Exception as error:
+        raise Misfit("has another layout") from error
 
 
 class Timekeeper:
@@ -93,7 +106,8 @@ class Timekeeper:
         """Raises `Misfit`, after which the algorithm is of no use."""
         if saved[0].env_steps > self._algorithm.stage_ends[-1]:
             raise Misfit("lies past the end of this run")
-        restore(self._validator, [each.state for each in saved])
+        with _or_misfit():
+            restore(self._validator, [each.state for each in saved])
         for each in saved:
             each.state.clear()  # or a second copy of the replay would stay in memory
         self._earlier = [each.seconds for each in saved]

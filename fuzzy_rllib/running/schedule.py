@@ -5,10 +5,20 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fuzzy_rllib.execution.pool import Job, Pool, Work
-from fuzzy_rllib.records import CurvePoint, Failure, Plan, PlannedRun, RunOutcome, Variant
+from fuzzy_rllib.records import (
+    CurvePoint,
+    Failure,
+    Plan,
+    PlannedRun,
+    Resumption,
+    RunOutcome,
+    Snapshot,
+    Variant,
+)
 from fuzzy_rllib.running import work
 from fuzzy_rllib.running.cohorts import Cohort, form_cohorts, spread
 from fuzzy_rllib.running.progress import Progress
+from fuzzy_rllib.running.resuming import announcement, resuming_for, snapshot_interval
 from fuzzy_rllib.running.searching import RunningSearch
 from fuzzy_rllib.running.trial import CohortJob
 from fuzzy_rllib.sweep.dependencies import ready_searches, undecided
@@ -23,6 +33,7 @@ class Schedule:
 
     def __init__(self, plan: Plan, code: work.UserCode, writer: "SweepWriter", progress: Progress) -> None:
         self.code, self.writer, self.progress = code, writer, progress
+        self.snapshot_interval = snapshot_interval()
         self._unopened = [variant.name for variant in plan.variants]
         self._unended: dict[str, set[int]] = {name: set() for name in self._unopened}  # the seeds under way
         self._claimed: set[str] = set()  # identities that an open variant works on
@@ -143,15 +154,23 @@ class _CohortTrial(Job):
         schedule, cohort, variant = self._schedule, self._cohort, self._variant
         teachers = self._checkpoints(schedule.teacher_runs(variant, set(cohort.seeds)))
         trained = self._checkpoints(cohort.runs if cohort.evaluate_only else [])
+        resuming = resuming_for(cohort, schedule.writer, schedule.snapshot_interval)
         schedule.writer.start(variant, cohort.seeds, evaluate_only=cohort.evaluate_only)
         schedule.progress.begin(cohort)
         settings = [schedule.variants[name].settings for name in (variant.name, variant.teacher) if name]
-        job = CohortJob(variant.settings, cohort.seeds, teachers, trained)
+        job = CohortJob(variant.settings, cohort.seeds, teachers, trained, resuming)
         return partial(work.train, schedule.code.named_by(settings), job)
 
-    def on_report(self, items: list[CurvePoint]) -> None:
-        self._schedule.writer.log_points(self._variant, items)
-        self._schedule.progress.advance(self._cohort, items)
+    def on_report(self, items: list[CurvePoint | Snapshot | Resumption]) -> None:
+        writer, progress = self._schedule.writer, self._schedule.progress
+        for item in items:
+            if isinstance(item, Snapshot):
+                writer.save_snapshot(self._variant, item)
+            elif isinstance(item, Resumption):
+                progress.say(announcement(self._cohort, item), "yellow" if item.refusal else "")
+        points = [item for item in items if isinstance(item, CurvePoint)]
+        writer.log_points(self._variant, points)
+        progress.advance(self._cohort, points)
 
     def on_result(self, result: list[RunOutcome]) -> None:
         self._schedule.record(self._variant, result)

@@ -10,6 +10,7 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from fuzzy_rllib.algorithms import snapshots
 from fuzzy_rllib.algorithms.fuzzy_q import algorithm as fuzzy_q
 from fuzzy_rllib.algorithms.ppo.algorithm import PPORunner
+from fuzzy_rllib.algorithms.snapshot_format import encode
 from fuzzy_rllib.algorithms.snapshots import Resuming
 from fuzzy_rllib.cohort.streams import derived_seeds
 from fuzzy_rllib.envs.array_plant import ArrayPlant
@@ -165,6 +166,8 @@ def test_a_snapshot_of_other_software_or_another_layout_is_not_used(ppo, monkeyp
         refused = []
         assert snapshots.by_moment(Resuming({0: "key 0"}, 0, {0: ppo.at(90)[0]}), refused.extend) == []
         assert refused[0].refusal.startswith("was taken with fuzzy-rllib")
+    assert snapshots.by_moment(Resuming({0: "key 0"}, 0, {0: encode([1])}), refused.extend) == []
+    assert refused[1].refusal == "has another layout"
     monkeypatch.setattr(PPORunner, "saved", ())
     resumed = attempt("Drift-v0", PPO, stored=ppo.at(90))
     assert resumed.resumptions == [Resumption([0, 1], refusal="has another layout")]
@@ -193,6 +196,7 @@ def test_only_a_run_that_can_be_continued_takes_a_final_snapshot(ppo):
         (PPO, TSK, [(180, 3), (360, 3), (720, 3)]),  # each end falls between two later pauses
         (STEADY_DQN, TSK, [(60, 6), (120, 3)]),  # the replay grows, and then wraps
         (FUZZY_Q, {"name": "fql"}, [(1000, 2), (2000, 2)]),
+        (EVOLUTION, TSK, [(2000, 2), (4000, 2)]),
     ],
     ids=str,
 )
