@@ -13,6 +13,11 @@ class Settings(BaseModel):
     )
 
 
+def added_later(default: Any) -> Any:
+    """The default of a setting that a release lacked. Left at it, stored runs keep their identities."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 def _refuse_booleans(value: Any) -> Any:
     if isinstance(value, bool):  # Python would quietly read `true` as 1
         raise ValueError("should be a number")

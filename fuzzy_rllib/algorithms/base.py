@@ -1,6 +1,6 @@
 """What a plan knows of an algorithm. Importing this loads no Ray."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
@@ -18,6 +18,11 @@ class AlgorithmSettings(Settings):
     config: ClassVar[str | None]
     """`module:function` that turns a `CohortSpec` into an RLlib config; None if nothing trains."""
 
+    @classmethod
+    def kind_for(cls, section: dict[str, Any], policy: str | None) -> type[Settings]:
+        """The class that reads this section, where one name stands for several methods."""
+        return cls
+
     def check(self, task: Task, policy: PolicySettings) -> None:
         """Raise `InputError` if this algorithm cannot train that policy on the task."""
 
@@ -34,6 +39,10 @@ class AlgorithmSettings(Settings):
     ) -> None:
         """Raise `InputError` if that policy cannot learn from this teacher, trained by that algorithm."""
 
+    def budget_keys(self) -> set[str]:
+        """The settings that only say when training ends, so that a longer run can continue a shorter one."""
+        return set()
+
     def steps_per_iteration(self) -> int:
         """The environment steps that one `training_step` takes for each seed."""
         return 1
@@ -46,6 +55,20 @@ class AlgorithmSettings(Settings):
         """The updates that a whole run takes."""
         return self.total_env_steps()
 
+    def effort(self, env_steps: int, updates: int) -> float:
+        """What training time is roughly proportional to, counted in updates."""
+        return updates
+
+    def total_effort(self) -> float:
+        return self.effort(self.total_env_steps(), self.total_updates())
+
+
+def check_trainable(algorithm: str, task: Task, policy: PolicySettings) -> None:
+    if not policy.learned:
+        raise InputError(f"`{policy.name}` is a fixed controller; give it `algorithm: {{name: none}}`")
+    if not any(parameter.requires_grad for parameter in policy.outline(task).parameters()):
+        raise InputError(f"policy `{policy.name}` has no parameters for `{algorithm}` to train")
+
 
 class GradientSettings(AlgorithmSettings):
     """An algorithm that trains by gradient descent."""
@@ -57,12 +80,7 @@ class GradientSettings(AlgorithmSettings):
         return self.model_copy(update={"lr": self.lr or policy.default_lr})
 
     def check(self, task: Task, policy: PolicySettings) -> None:
-        if not policy.learned:
-            raise InputError(f"`{policy.name}` is a fixed controller; give it `algorithm: {{name: none}}`")
-        if not any(parameter.requires_grad for parameter in policy.outline(task).parameters()):
-            raise InputError(
-                f"policy `{policy.name}` has no parameters for `{self.name}` to train by gradients"
-            )
+        check_trainable(self.name, task, policy)
 
 
 class NoTrainingSettings(AlgorithmSettings):

@@ -100,6 +100,7 @@ class Timekeeper:
         self._seeds, self._envs = self._algorithm.cohort.seeds, self._algorithm.runner.envs
         self._resuming, self._report, self._started = resuming, report, started
         self._earlier = [0.0] * len(self._seeds)
+        self._safe = 0  # the steps of the last snapshot, pretraining included
         self._due = started + resuming.interval if resuming else math.inf
 
     def resume(self, saved: list[Saved]) -> None:
@@ -110,7 +111,7 @@ class Timekeeper:
             restore(self._validator, [each.state for each in saved])
         for each in saved:
             each.state.clear()  # or a second copy of the replay would stay in memory
-        self._earlier = [each.seconds for each in saved]
+        self._earlier, self._safe = [each.seconds for each in saved], self._algorithm.env_steps
         continued = saved[0].stage_ends != self._algorithm.stage_ends
         self._report([Resumption(self._seeds, self._envs.steps, continued)])
 
@@ -118,7 +119,9 @@ class Timekeeper:
         return self._earlier[position] + (time.perf_counter() - self._started) / len(self._seeds)
 
     def snapshot_if_due(self) -> None:
-        if (resuming := self._resuming) and (began := time.perf_counter()) >= self._due:
+        resuming, began = self._resuming, time.perf_counter()
+        if resuming and began >= self._due and self._algorithm.env_steps > self._safe:
+            self._safe = self._algorithm.env_steps
             size = self._snapshot(resuming.keys, final=False)
             ended = time.perf_counter()
             stretch = max(1, size / _USUAL_BYTES, (ended - began) / _USUAL_SECONDS)
@@ -155,7 +158,7 @@ class Timekeeper:
             key=key,
             software=_software(),
             env_steps=self._envs.steps,
-            stage_ends=self._algorithm.stage_ends,
+            stage_ends=list(self._algorithm.stage_ends),
             seconds=self.seconds(position),
             state=state_of(self._validator, position, len(self._seeds)),
         )

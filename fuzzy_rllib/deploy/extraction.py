@@ -17,7 +17,7 @@ from fuzzy_rllib.deploy.rule_system import (
     RuleSystem,
     Variable,
 )
-from fuzzy_rllib.deploy.wording import action_names, labels, level_score_name, score_names
+from fuzzy_rllib.deploy.wording import action_names, level_score_name, score_names, set_labels
 from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions, Task
 from fuzzy_rllib.policies.anfis import FeatureANFIS, PerOutputANFIS
 from fuzzy_rllib.policies.controller import Controller
@@ -98,11 +98,10 @@ def _group(table: _Table, numbers: "count[int]") -> RuleGroup:
     variables, premises = [], []
     for index, axis in enumerate(table.axes):
         distinct, chosen = np.unique(pairs[:, index], axis=0, return_inverse=True)
+        names = set_labels(distinct[:, 0], distinct[:, 1], axis.variable.range)
         sets = [
             FuzzySet(label=label, centre=centre, width=width)
-            for label, (centre, width) in zip(
-                labels(distinct[:, 0], axis.variable.range), distinct.tolist(), strict=True
-            )
+            for label, (centre, width) in zip(names, distinct.tolist(), strict=True)
         ]
         variables.append(axis.variable.model_copy(update={"sets": sets}))
         premises.append(chosen)

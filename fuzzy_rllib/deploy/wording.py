@@ -17,6 +17,9 @@ _LABELS = {
     6: ["lowest", "very low", "low", "high", "very high", "highest"],
     7: ["lowest", "very low", "low", "medium", "high", "very high", "highest"],
 }
+ANY = "any"
+ANY_WIDTH = 1000
+"""In ranges of the variable."""
 MOST_CONDITIONS = 24
 """A rule on more variables than this, as ANFIS has on its last hidden layer, is cut short in words."""
 
@@ -43,13 +46,18 @@ class RuleListing(BaseModel):
     """The first of them; fewer than `count` in a large rule base."""
 
 
+def set_labels(centres: np.ndarray, widths: np.ndarray, ends: tuple[float, float]) -> list[str]:
+    """Names for a variable's sets. One that all rules share, or that holds every value alike, is `any`."""
+    telling = (widths < ANY_WIDTH * (ends[1] - ends[0] or 1)) & (len(centres) > 1)
+    names = iter(labels(centres[telling], ends))
+    return [next(names) if tells else ANY for tells in telling]
+
+
 def labels(centres: np.ndarray, ends: tuple[float, float]) -> list[str]:
     """Names for sets with these ascending centres, by where they lie between the ends of the range.
 
     Evenly spread sets get a word each. Sets that share a zone are numbered within it, from low to high.
     """
-    if len(centres) == 1:
-        return ["any"]
     place = ((centres - ends[0]) / (ends[1] - ends[0] or 1)).clip(0, 1)
     if len(centres) in _LABELS and (np.rint(place * (len(centres) - 1)) == range(len(centres))).all():
         return _LABELS[len(centres)]
@@ -145,8 +153,7 @@ def notes(system: RuleSystem) -> list[str]:
 def _text(group: RuleGroup, rule: Rule, unit: str, centres: bool) -> RuleText:
     conditions = []
     for variable, index in zip(group.variables, rule.premise, strict=True):
-        if len(variable.sets) > 1:  # a set that all rules share tells none of them apart
-            chosen = variable.sets[index]
+        if len(variable.sets) > 1 and (chosen := variable.sets[index]).label != ANY:
             near = f" (near {with_unit(chosen.centre, variable.unit)})" if centres else ""
             conditions.append(f"{variable.name} is {chosen.label}{near}")
     if len(conditions) > MOST_CONDITIONS:

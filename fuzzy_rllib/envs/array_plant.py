@@ -1,6 +1,7 @@
 """Plants whose dynamics are written once, on arrays, and serve both Gymnasium and whole cohorts."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -80,17 +81,33 @@ class ArrayBatch(EnvBatch):
         self._obs_dim = plant.observe(self._state).shape[1]
 
     def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> np.ndarray:
-        for position, copy in enumerate(np.asarray(copies).tolist()):
-            if seeds is not None or copy not in self._generators:
-                self._generators[copy], _ = seeding.np_random(None if seeds is None else int(seeds[position]))
-            try:
-                for name, value in self._plant.draw(self._generators[copy]).items():
-                    self._state[name][copy] = value
-            except Exception as error:
-                self.errors.setdefault(copy, error)
+        if seeds is None:
+            for copy in np.asarray(copies).tolist():
+                self._draw([copy], self._generators.get(copy) or np.random.default_rng())
+        else:
+            by_seed = defaultdict(list)  # many policies meet the same scenario, which is drawn once
+            for copy, seed in zip(np.asarray(copies).tolist(), seeds, strict=True):
+                by_seed[int(seed)].append(copy)
+            for seed, alike in by_seed.items():
+                self._draw(alike, seeding.np_random(seed)[0])
         self._state["t"][copies] = 0
         started = {name: values[copies] for name, values in self._state.items()}
         return self._plant.observe(started).astype(np.float32)
+
+    def _draw(self, copies: list[int], generator: np.random.Generator) -> None:
+        """Start these copies on one episode, and leave each a generator that stands where this one does."""
+        first, *others = copies
+        try:
+            for name, value in self._plant.draw(generator).items():
+                self._state[name][copies if others else first] = value
+        except Exception as error:
+            self.errors |= {copy: self.errors.get(copy, error) for copy in copies}
+        self._generators[first] = generator
+        position = generator.bit_generator.state if others else {}
+        for copy in others:
+            if copy not in self._generators:
+                self._generators[copy] = np.random.default_rng(0)
+            self._generators[copy].bit_generator.state = position
 
     def step(self, actions: np.ndarray, active: np.ndarray) -> Step:
         active = self._without_failed(active)

@@ -41,6 +41,14 @@ CLASSIC_TASKS: dict[str, dict[str, Any]] = {
         "inputs": _inputs(cos_angle="", sin_angle="", angular_velocity="rad/s"),
         "action_unit": "N m",
     },
+    "Hopper": {
+        "inputs": _inputs(
+            height="m",
+            **dict.fromkeys(["torso_angle", "thigh_angle", "leg_angle", "foot_angle"], "rad"),
+            **dict.fromkeys(["x_velocity", "z_velocity"], "m/s"),
+            **dict.fromkeys(["torso_velocity", "thigh_velocity", "leg_velocity", "foot_velocity"], "rad/s"),
+        )
+    },
     "LunarLander": {"inputs": _LUNAR_LANDER},
     "LunarLanderContinuous": {"inputs": _LUNAR_LANDER},
 }

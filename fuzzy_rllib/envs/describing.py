@@ -20,6 +20,11 @@ from fuzzy_rllib.records import Direction
 HUGE = 1e6
 """Environments write "no bound" as infinity, the largest float32 or 1e6 and the like."""
 
+_EXTRAS = {
+    "box2d": "Box2D pygame",
+    "mujoco": "mujoco imageio",
+}
+
 
 class _Metadata(BaseModel):
     """The keys of an environment's `metadata` that are read here."""
@@ -75,7 +80,12 @@ def _build(env: EnvSettings) -> gymnasium.Env:
         raise
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         # Gymnasium's own advice for Box2D leads to a source build, though a wheel exists.
-        cause = "run `pip install Box2D pygame`." if "box2d" in str(error).lower() else str(error)
+        advice = (
+            f'run `pip install {packages}`, or in a clone `pip install ".[{extra}]"`.'
+            for extra, packages in _EXTRAS.items()
+            if extra in str(error).lower()
+        )
+        cause = next(advice, str(error))
         raise InputError(f"Environment {env.id!r} needs a module that is missing: {cause}") from error
     except SystemExit as error:
         raise InputError(

@@ -5,13 +5,12 @@ import importlib
 from dataclasses import replace
 
 import gymnasium
-from gymnasium.envs.classic_control.cartpole import CartPoleEnv
 from gymnasium.envs.registration import EnvSpec
 
 from fuzzy_rllib.envs.array_plant import ArrayBatch, ArrayPlant
 from fuzzy_rllib.envs.batch import EnvBatch
-from fuzzy_rllib.envs.cartpole import ArrayCartPole
-from fuzzy_rllib.envs.gymnasium_batch import GymnasiumBatch
+from fuzzy_rllib.envs.classic_arrays import ARRAY_FORMS
+from fuzzy_rllib.envs.gymnasium_batch import CLASSIC_CONTROL, ClassicControlBatch, GymnasiumBatch
 from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.errors import InputError
 
@@ -28,11 +27,12 @@ def make_batch(env: EnvSettings, copies: int) -> EnvBatch:
     inner, time_limit = first, None
     if type(first) is gymnasium.wrappers.TimeLimit:
         inner, time_limit = first.env, first._max_episode_steps
-    if type(inner) is CartPoleEnv and env.id == "CartPole-v1" and env.kwargs.keys() <= {"max_episode_steps"}:
-        inner = ArrayCartPole(inner)
+    if (env.id, type(inner)) in ARRAY_FORMS and env.kwargs.keys() <= {"max_episode_steps"}:
+        inner = ARRAY_FORMS[env.id, type(inner)](inner)
     if isinstance(inner, ArrayPlant) and _keeps_array_semantics(type(inner)):
         return ArrayBatch(inner, copies, time_limit)
-    return GymnasiumBatch([first, *(make_env(env) for _ in range(copies - 1))])
+    batch = ClassicControlBatch if time_limit and type(inner) in CLASSIC_CONTROL else GymnasiumBatch
+    return batch([first, *(make_env(env) for _ in range(copies - 1))])
 
 
 def _keeps_array_semantics(plant: type[ArrayPlant]) -> bool:

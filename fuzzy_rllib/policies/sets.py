@@ -9,6 +9,8 @@ SetShape = Literal["gaussian", "triangular"]
 
 MIN_WIDTH = 1e-4
 MAX_WIDTH = 1e4
+ANY_LOG_WIDTH = 9.0
+"""A set this wide holds every value alike: its rule has no condition on that input."""
 MIN_MEMBERSHIP = 1e-12
 """What a triangle gives outside its base. Where no rule fires, those that miss the fewest inputs decide."""
 

@@ -28,7 +28,7 @@ class Cohort:
     runs: list[PlannedRun]
     evaluate_only: bool
     env_steps: int = 0
-    updates: int = 0
+    effort: float = 0
     """What each seed will take in training."""
 
     @property
@@ -38,7 +38,7 @@ class Cohort:
     @property
     def rough_seconds(self) -> float:
         per_seed = _SEED_SECONDS + _PARAMETER_SECONDS * self.variant.parameters
-        return (self.updates + _EVALUATION_IN_UPDATES) * (_SHARED_SECONDS + per_seed * len(self.runs))
+        return (self.effort + _EVALUATION_IN_UPDATES) * (_SHARED_SECONDS + per_seed * len(self.runs))
 
     def split(self, most_seeds: int) -> list[Self]:
         """The fewest even parts of at most this size, largest first."""
@@ -59,7 +59,7 @@ def form_cohorts(variant: Variant, need: Callable[[PlannedRun], Need]) -> list[C
     cohorts = []
     if fresh := [run for run in variant.runs if need(run) == "train"]:
         algorithm = VariantSettings.model_validate(variant.settings).algorithm
-        whole = Cohort(variant, fresh, False, algorithm.total_env_steps(), algorithm.total_updates())
+        whole = Cohort(variant, fresh, False, algorithm.total_env_steps(), algorithm.total_effort())
         cohorts += whole.split(most_seeds)
     if unscored := [run for run in variant.runs if need(run) == "evaluate"]:
         cohorts += Cohort(variant, unscored, True).split(most_seeds)

@@ -46,7 +46,7 @@ class _Load:
         conditions, validation, test = len(evaluation.conditions), pace.validation_step, pace.test_step
         least, step = conditions * (validation.once + test.once), conditions * (validation.each + test.each)
         if self.trains and algorithm.config:
-            least += pace.update.once + pace.update.each * algorithm.total_updates() + validation.once
+            least += pace.update.once + pace.update.each * algorithm.total_effort() + validation.once
             step += (evaluation.validations + 1) * validation.each
         return least, least + step * pace.episode_limit
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import statistics
+import sys
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from fuzzy_rllib.policies.seeding import seeded
 from fuzzy_rllib.sweep.variant import VariantSettings
 
 _TRAINING_SECONDS = 1.0
+_PAUSE_STEPS = 50
 _PLAYING_STEPS = 30
 
 
@@ -70,18 +72,25 @@ def _train(cohort: CohortSpec) -> tuple[Cost, int]:
     begun = time.perf_counter()
     algorithm = build_algorithm(cohort)
 
+    # Where an iteration lasts until the stage ends, it should be short, and there should always be another.
+    pause = _PAUSE_STEPS * algorithm.runner.envs.shape[1]
+    algorithm.stage_ends = range(pause, sys.maxsize, pause)
+
+    def effort() -> float:
+        return cohort.algorithm.effort(algorithm.env_steps, algorithm.updates)
+
     def iterate() -> None:
         algorithm.iterate()
         if stopped := algorithm.runner.envs.stopped:
             raise next(iter(stopped.values()))
 
     try:
-        while not algorithm.updates:  # the first update follows the warm-up, and is traced
+        while not effort():  # the first update follows the warm-up, and is traced
             iterate()
-        started, before = time.perf_counter(), algorithm.updates
-        while algorithm.updates == before or time.perf_counter() - started < _TRAINING_SECONDS:
+        started, before = time.perf_counter(), effort()
+        while effort() == before or time.perf_counter() - started < _TRAINING_SECONDS:
             iterate()
-        each = (time.perf_counter() - started) / (algorithm.updates - before)
+        each = (time.perf_counter() - started) / (effort() - before)
         return Cost(max(0.0, started - begun - before * each), each), _memory()
     finally:
         algorithm.stop()

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
+from fuzzy_rllib.algorithms.distill.settings import RoundsSettings
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
 from fuzzy_rllib.analysis.settings import EvaluationSettings
 from fuzzy_rllib.envs.settings import EnvSettings, InputSettings
@@ -37,6 +38,7 @@ _PAGE: dict[str, type[BaseModel]] = {
     "`env`": EnvSettings,
     "An entry of `env.inputs`": InputSettings,
     **{f"`algorithm`: `{name}`": settings for name, settings in ALGORITHMS.items()},
+    "`algorithm`: `distill` with `fine_tuning: evolution`": RoundsSettings,
     **{f"`policy`: `{name}`": settings for name, settings in POLICIES.items()},
     "`policy`: `module:Class`": UserPolicySettings,
     "`evaluation`": EvaluationSettings,
@@ -48,6 +50,7 @@ _PAGE: dict[str, type[BaseModel]] = {
     "`select`": SelectSettings,
     "`resources`": Resources,
 }
+_OTHER_KINDS = {"distill": [RoundsSettings]}
 _SHORT_FORMS: dict[type[BaseModel], str] = {
     EnvSettings: "string",
     InputSettings: "string",
@@ -71,7 +74,7 @@ def _definitions() -> dict[str, Schema]:
 def json_schema() -> Schema:
     """What an editor can check. A layer may give just part of a section, so none has required keys."""
     definitions = _definitions()
-    sections: list[type[BaseModel]] = [EnvSettings, *ALGORITHMS.values(), *POLICIES.values()]
+    sections: list[type[BaseModel]] = [EnvSettings, RoundsSettings, *ALGORITHMS.values(), *POLICIES.values()]
     for model in sections:
         definitions[model.__name__].pop("required", None)
     for model, short_form in _SHORT_FORMS.items():
@@ -100,7 +103,7 @@ def _one_of_named(classes: Mapping[str, type[BaseModel]], names: Schema) -> Sche
     branches = [
         {
             "if": {"properties": {"name": {"const": name}}, "required": ["name"]},
-            "then": _ref(settings.__name__),
+            "then": {"anyOf": [_ref(kind.__name__) for kind in (settings, *_OTHER_KINDS.get(name, ()))]},
         }
         for name, settings in classes.items()
     ]

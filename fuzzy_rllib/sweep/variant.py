@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from fuzzy_rllib.algorithms.base import AlgorithmSettings
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
@@ -12,7 +12,7 @@ from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.registry import POLICIES, policy_class
 from fuzzy_rllib.policies.user import UserPolicySettings
-from fuzzy_rllib.settings import Settings
+from fuzzy_rllib.settings import Settings, added_later
 from fuzzy_rllib.sweep.layers import SECTIONS, Layer, as_layer, kind_of, overlay, without
 from fuzzy_rllib.sweep.problems import Location, dotted, listed, problem, shown, unknown, validated, where_is
 from fuzzy_rllib.sweep.reading import BareSwitch
@@ -25,7 +25,7 @@ class VariantSettings(Settings):
     policy: SerializeAsAny[PolicySettings]
     algorithm: SerializeAsAny[AlgorithmSettings]
     evaluation: EvaluationSettings = EvaluationSettings()
-    compiled: bool = Field(False, exclude_if=lambda compiled: not compiled)
+    compiled: bool = added_later(False)
     """What the sweep's `compile` came to for this variant. Only when true is it part of a run's identity."""
 
     @field_validator("algorithm", "policy", mode="before")
@@ -34,7 +34,8 @@ class VariantSettings(Settings):
         if not isinstance(section, dict):
             return section
         name = str(info.field_name)
-        return section_class({name: section}, name).model_validate(section)
+        policy = {"policy": {"name": info.data["policy"].name}} if "policy" in info.data else {}
+        return section_class(policy | {name: section}, name).model_validate(section)
 
     @field_validator("algorithm")
     @classmethod
@@ -49,7 +50,9 @@ def section_class(layer: Layer, section: str, fallback: str = "") -> type[Settin
     known = ALGORITHMS if section == "algorithm" else POLICIES
     name = kind_of(layer, section)
     if name is not None and (name in known or (section == "policy" and ":" in name)):
-        return ALGORITHMS[name] if section == "algorithm" else policy_class(name)
+        if section == "policy":
+            return policy_class(name)
+        return ALGORITHMS[name].kind_for(layer[section], kind_of(layer, "policy"))
     where = where_is(layer, (section, "name")) or fallback
     if name is None:
         raise problem(where, f"`{section}.name` is missing. Give one of: {listed(known, limit=40)}.")

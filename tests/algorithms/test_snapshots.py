@@ -176,7 +176,7 @@ def test_a_snapshot_of_other_software_or_another_layout_is_not_used(ppo, monkeyp
 
 @pytest.mark.parametrize("env", ["WearingCartPole-v0", {"id": "Drift-v0", "kwargs": {"label": "text"}}])
 def test_an_environment_whose_state_cannot_be_saved_trains_without_snapshots(env):
-    trained = attempt(env, PPO | {"env_steps": 30}, seeds=[0])
+    trained = attempt(env, PPO | {"env_steps": 60}, seeds=[0])
     assert (trained.snapshots, trained.results[0][0].status) == ({}, "finished")
 
 
@@ -186,7 +186,8 @@ def test_a_short_cohort_takes_no_snapshot_and_ends_the_same(ppo):
 
 
 def test_only_a_run_that_can_be_continued_takes_a_final_snapshot(ppo):
-    assert [steps for steps, snapshot in ppo.snapshots[0].items() if snapshot.final] == [180]
+    finals = {steps: snapshot.final for steps, snapshot in ppo.snapshots[0].items()}
+    assert finals == dict.fromkeys([30, 60, 90, 120, 150], False) | {180: True}
     assert not any(each.final for each in attempt("Drift-v0", DQN, seeds=[0]).snapshots[0].values())
 
 

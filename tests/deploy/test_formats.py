@@ -18,11 +18,12 @@ from fuzzy_rllib.deploy.inference import Inference
 from fuzzy_rllib.deploy.loading import load_policy
 from fuzzy_rllib.deploy.recording import ExportError, near_ties
 from fuzzy_rllib.deploy.verification import compiled
-from fuzzy_rllib.deploy.wording import labels
+from fuzzy_rllib.deploy.wording import labels, rule_texts
 from fuzzy_rllib.envs.task import Input
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies import denfis, sets
 from fuzzy_rllib.policies.registry import POLICIES
+from fuzzy_rllib.policies.tsk import OUT_OF_REACH
 
 needs_compiler = pytest.mark.skipif(shutil.which("cc") is None, reason="needs a C compiler")
 
@@ -30,6 +31,7 @@ STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wconversion"
 SMALL = {"hidden": [6, 5], "rules": 3, "consequent_std": 0.1}
 IN_FLL = [
     ({"name": "tsk", "rules": 4}, "discrete"),
+    ({"name": "tsk", "rules": 3, "output": "command"}, "discrete"),
     ({"name": "tsk", "rules": 1}, "continuous"),
     ({"name": "tsk", "rules": 1, "order": 0}, "discrete"),
     ({"name": "tsk", "rules": 5, "sets": "triangular"}, "continuous"),
@@ -183,6 +185,29 @@ def test_equally_near_rules_are_ranked_alike_everywhere(make):
     made = make({"name": "denfis", "nearest": 1}, "discrete", shape=twins)
     for act in (made.expected, load_policy(made.folder).act, c_act(made)):
         assert (act(made.states) == 0).all()  # rule 1 gives it a cost of 0.5, and rule 2 would give 2
+
+
+@needs_compiler
+@pytest.mark.parametrize("output", ["scores", "command"])
+def test_removed_rules_and_conditions_leave_the_text_and_every_export_still_agrees(make, output):
+    def simplified(policy):
+        policy.consequents[:] = torch.randn_like(policy.consequents)
+        policy.centres[:2], policy.log_widths[:2] = 0, sets.ANY_LOG_WIDTH
+        policy.centres[0, 0], policy.log_widths[0, 0], policy.centres[1, 2], policy.log_widths[1, 2] = (
+            -1,
+            0,
+            1,
+            0,
+        )
+        policy.centres[2], policy.log_widths[2] = OUT_OF_REACH, np.log(sets.MIN_WIDTH)
+
+    made = make({"name": "tsk", "rules": 3, "output": output}, "discrete", shape=simplified)
+    conditions = [rule.conditions for rule in rule_texts(made.system, centres=False)]
+    assert conditions == [["angle is very low"], ["pressure is very high"]]
+    assert made.system.readout == {"scores": "scores", "command": "nearest_value"}[output]
+    states = np.concatenate([made.states, far_states()[:40]])
+    for act in (load_policy(made.folder).act, c_act(made)):
+        np.testing.assert_array_equal(act(states).ravel(), made.expected(states))
 
 
 def test_rules_read_in_the_inputs_own_names_and_units(make):

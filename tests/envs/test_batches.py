@@ -23,6 +23,8 @@ DAMPER = "fuzzy_rllib/MassSpringDamper-v0"
         (EnvSettings(id="CartPole-v1"), ArrayBatch),
         (EnvSettings(id="CartPole-v1", kwargs={"max_episode_steps": 12}), ArrayBatch),
         (EnvSettings(id="CartPole-v1", kwargs={"sutton_barto_reward": True}), GymnasiumBatch),
+        (EnvSettings(id="MountainCar-v0"), ArrayBatch),
+        (EnvSettings(id="Acrobot-v1", kwargs={"max_episode_steps": 90}), ArrayBatch),
         (EnvSettings(id="Pendulum-v1", kwargs={"max_episode_steps": 30}), GymnasiumBatch),
         (EnvSettings(id=DAMPER, kwargs={"regime": "stress"}), ArrayBatch),
         (EnvSettings(id=DAMPER, kwargs={"max_episode_steps": 25, "m": 0.05}), ArrayBatch),
@@ -33,9 +35,9 @@ DAMPER = "fuzzy_rllib/MassSpringDamper-v0"
 def test_each_copy_is_gymnasium_make_bit_for_bit(env, kind, copies, seed):
     rng = np.random.default_rng(seed)
     batch = make_batch(env, copies)
-    assert type(batch) is kind
+    assert isinstance(batch, kind)
     stock = [gymnasium.make(env.id, **env.kwargs) for _ in range(copies)]
-    seeds = rng.integers(2**63, size=copies).tolist()
+    seeds = rng.choice(rng.integers(2**63, size=copies), size=copies).tolist()  # some share one
     first = batch.reset(np.arange(copies), seeds)
     np.testing.assert_array_equal(first, [one.reset(seed=s)[0] for one, s in zip(stock, seeds, strict=True)])
     space = gymnasium.vector.utils.batch_space(stock[0].action_space, copies)
@@ -52,6 +54,20 @@ def test_each_copy_is_gymnasium_make_bit_for_bit(env, kind, copies, seed):
                 assert batch.metrics(copy) == info.get("metrics", {})
                 assert batch.reset(np.array([copy])).tobytes() == stock[copy].reset()[0].tobytes()
     assert not batch.errors
+
+
+@pytest.mark.parametrize(("env", "velocity"), [("MountainCar-v0", 1), ("Acrobot-v1", 5)])
+def test_array_forms_follow_a_pumped_episode_past_walls_and_limits_to_its_goal(env, velocity):
+    stock, batch = gymnasium.make(env), make_batch(EnvSettings(id=env), 9)
+    stock.reset(seed=3)
+    observations, arrivals = batch.reset(np.arange(9), range(9)), 0
+    for _ in range(199):  # on past the goal, where the arm spins
+        actions = 2 * (observations[:, velocity] > 0).astype(np.int64)
+        observations, rewards, terminated, _, _ = batch.step(actions, np.ones(9, bool))
+        obs, reward, arrived, _, _ = stock.step(actions[3])
+        assert (obs.tobytes(), reward, arrived) == (observations[3].tobytes(), rewards[3], terminated[3])
+        arrivals += arrived
+    assert arrivals
 
 
 def test_array_cartpole_follows_a_balanced_episode_to_its_time_limit():

@@ -10,6 +10,8 @@ from fuzzy_rllib.algorithms.spec import CohortSpec
 
 
 class CohortDistill(dqn.CohortDQN):
+    saved = ("_labelled_range",)
+
     def setup(self, config: DQNConfig) -> None:
         super().setup(config)
         self._imitation_terms: dict[str, list[float]] = {}

@@ -1,4 +1,4 @@
-"""The states that a student learns from, and its teacher's action values there."""
+"""The states that a student learns from, and its teacher's outputs there."""
 
 import math
 from contextlib import closing
@@ -12,6 +12,7 @@ from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.rollouts import CohortEnvs
 from fuzzy_rllib.cohort.stack import Stack
 from fuzzy_rllib.cohort.streams import uniforms
+from fuzzy_rllib.envs.task import DiscreteActions
 from fuzzy_rllib.policies.controller import Controller, actuator_for
 
 MAX_COPIES = 4
@@ -20,27 +21,33 @@ MAX_COPIES = 4
 
 class Labels(NamedTuple):
     obs: Tensor  # [seeds, states, obs_dim]
-    values: Tensor  # [seeds, states, actions]
+    values: Tensor  # [seeds, states, out_dim]
     stopped: dict[int, Exception]  # by position: seeds whose environment raised or diverged
 
 
-def label_states(cohort: CohortSpec) -> Labels:
-    """Let each seed's teacher drive the student's environment, with some random actions."""
+def label_states(cohort: CohortSpec, students: Stack | None = None, purpose: str = "labelling") -> Labels:
+    """Let each seed's student, or else its teacher, drive the environment, with some random actions."""
     settings, task = cohort.algorithm, cohort.task
     copies = math.gcd(settings.labelled_states, MAX_COPIES)
     teachers = Stack([Controller(cohort.teachers[seed].policy, task) for seed in cohort.seeds])
     values_at = teachers.map(lambda teacher, obs: teacher.outputs(obs))
-    actuator, draws = actuator_for(task), uniforms(cohort.seeds, "labelling actions", (2, copies))
+    drive = students.map(lambda member, obs: member.policy(obs)) if students else None
+    discrete, actuator = isinstance(task.actions, DiscreteActions), actuator_for(task)
+    draws = uniforms(cohort.seeds, f"{purpose} actions", (2 if discrete else 1 + task.out_dim, copies))
     obs = np.empty((len(cohort.seeds), settings.labelled_states, task.obs_dim), np.float32)
     values = np.empty((*obs.shape[:2], task.out_dim), np.float32)
     with (
-        closing(CohortEnvs(cohort.env, cohort.seeds, copies, "labelling")) as envs,
+        closing(CohortEnvs(cohort.env, cohort.seeds, copies, purpose)) as envs,
         np.errstate(all="ignore"),
     ):
         while envs.steps < settings.labelled_states:
             rows, draw = slice(envs.steps, envs.steps + copies), next(draws)
             obs[:, rows], values[:, rows] = envs.obs, values_at(torch.from_numpy(envs.obs)).numpy()
-            random = (draw[:, 1] * task.out_dim).astype(np.int64)
-            choices = np.where(draw[:, 0] < settings.labelling_epsilon, random, values[:, rows].argmax(-1))
-            envs.step(actuator(choices))
+            outputs = drive(torch.from_numpy(envs.obs)).numpy() if drive else values[:, rows]
+            explores = draw[:, 0] < settings.labelling_epsilon
+            if discrete:
+                choices = np.where(explores, (draw[:, 1] * task.out_dim).astype(np.int64), outputs.argmax(-1))
+            else:
+                choices = np.where(explores[..., None], 2 * draw[:, 1:].mT - 1, outputs)
+            envs.step(actuator(torch.from_numpy(choices)).numpy())
     return Labels(torch.from_numpy(obs), torch.from_numpy(values), envs.stopped)

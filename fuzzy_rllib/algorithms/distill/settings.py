@@ -1,18 +1,64 @@
 """The `algorithm` section for distillation."""
 
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from fuzzy_rllib.algorithms.dqn.settings import QLearningSettings
-from fuzzy_rllib.settings import Count, CountFromZero, Fraction, NonNegative, Positive
+from fuzzy_rllib.algorithms.evolution.settings import EvolvingSettings
+from fuzzy_rllib.envs.task import DiscreteActions, Task
+from fuzzy_rllib.errors import InputError
+from fuzzy_rllib.policies.base import PolicySettings
+from fuzzy_rllib.settings import Count, CountFromZero, Fraction, NonNegative, Positive, Settings, added_later
+
+
+class RoundsSettings(EvolvingSettings):
+    """Imitates any teacher in rounds, simplifies a `tsk` student on the way, then fine-tunes by evolution."""
+
+    name: Literal["distill"] = "distill"
+    fine_tuning: Literal["evolution"] = "evolution"
+    """The default for a `tsk` student, unless the section has a key that only `dqn` takes."""
+    teacher: str
+    """The variant to learn from. Each seed learns from the teacher's checkpoint of the same seed."""
+    rounds: Count = 5
+    """The teacher drives in the first round and the student in the others. The teacher labels all."""
+    labelled_states: Count = 4096
+    """New states in each round. They count as environment steps."""
+    labelling_epsilon: Fraction = 0.05
+    """The share of random actions while those states are collected."""
+    round_updates: Count = 1000
+    """Updates in each round, on the states of all rounds so far."""
+    offline_batch_size: Count = 256
+    """Labelled states per update."""
+    offline_lr: Positive = 3e-2
+    """Adam's learning rate at the start of a round. It falls to 0 within it."""
+    sparsity: NonNegative = 1e-3
+    """The weight of a `tsk` student's sharp conditions and large slopes in the loss."""
+    tolerance: Fraction = 0.01
+    """What each kind of simplification may add to the error, where a constant action has an error of 1.
+    It is done before each of the last two rounds; with 0, never."""
+    env_steps: CountFromZero = 300_000
+    """Environment steps of fine-tuning per seed, after the labelled states; 0 for none."""
+    sigma: Positive = 0.1
+    """The first spread of the candidates, as a share of the size of the policy's numbers."""
+
+    revision = 1
+    config = "fuzzy_rllib.algorithms.distill.rounds:cohort_config"
+
+    def teacher_variant(self) -> str:
+        return self.teacher
+
+    def total_updates(self) -> int:
+        return self.rounds * self.round_updates
 
 
 class DistillSettings(QLearningSettings):
     """Fits the policy to states that a teacher labels, then fine-tunes it by DQN. Discrete actions only."""
 
     name: Literal["distill"] = "distill"
+    fine_tuning: Literal["dqn"] = added_later("dqn")
+    """The default for any other student."""
     teacher: str
     """The variant to learn from. Each seed learns from the teacher's checkpoint of the same seed."""
     labelled_states: Count = 8192
@@ -42,6 +88,17 @@ class DistillSettings(QLearningSettings):
 
     revision = 1
     config = "fuzzy_rllib.algorithms.distill.algorithm:cohort_config"
+
+    @classmethod
+    def kind_for(cls, section: dict[str, Any], policy: str | None) -> type[Settings]:
+        ours = cls.model_fields.keys() - RoundsSettings.model_fields.keys()
+        default = "evolution" if policy == "tsk" and not ours & section.keys() else "dqn"
+        return RoundsSettings if section.get("fine_tuning", default) != "dqn" else cls
+
+    def check(self, task: Task, policy: PolicySettings) -> None:
+        if not isinstance(task.actions, DiscreteActions):
+            raise InputError("DQN cannot fine-tune continuous actions; give `fine_tuning: evolution`")
+        super().check(task, policy)
 
     @model_validator(mode="after")
     def _imitates(self) -> Self:

@@ -1,0 +1,88 @@
+"""Takes out of a rule base what it can do without: rules, conditions, look-alike sets and terms."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import combinations
+
+import torch
+
+from fuzzy_rllib.policies.sets import ANY_LOG_WIDTH, MIN_WIDTH
+from fuzzy_rllib.policies.tsk import OUT_OF_REACH, TSK
+
+Edit = Callable[[], None]
+
+
+@torch.no_grad()
+def simplify(student: TSK, error: Callable[[], float], tolerance: float) -> None:
+    """Make the edits of each kind, cheapest first, until they have added `tolerance` to the error."""
+    kinds = [_term_removals]
+    if student.sets == "gaussian":  # a triangle has a floor, so a rule cannot be put out of reach
+        kinds = [_rule_removals, _condition_removals, _set_mergers, *kinds]
+    for kind in kinds:
+        limit = error() + tolerance
+        for edit in sorted(
+            kind(student), key=lambda edit: _tried(student, edit, error, keep_below=-math.inf)
+        ):
+            _tried(student, edit, error, keep_below=limit)
+        _put_removed_last(student)
+
+
+def _tried(student: TSK, edit: Edit, error: Callable[[], float], keep_below: float) -> float:
+    before = copy.deepcopy(student.state_dict())
+    edit()
+    if not (after := error()) < keep_below:
+        student.load_state_dict(before)
+    return after
+
+
+def _rule_removals(student: TSK) -> Iterator[Edit]:
+    def remove(rule: int) -> None:
+        if student.rules > 1:
+            student.centres[rule], student.log_widths[rule] = OUT_OF_REACH, math.log(MIN_WIDTH)
+
+    return (partial(remove, rule) for rule in range(student.rules))
+
+
+def _condition_removals(student: TSK) -> Iterator[Edit]:
+    def remove(rule: int, column: int) -> None:
+        student.centres[rule, column], student.log_widths[rule, column] = 0, ANY_LOG_WIDTH
+
+    return (partial(remove, *place) for place in _conditions(student).nonzero().tolist())
+
+
+def _set_mergers(student: TSK) -> Iterator[Edit]:
+    centres, log_widths = student.centres, student.log_widths
+
+    def merge(column: int, pair: list[int]) -> None:
+        # Rules that share either set already go along.
+        sharing = torch.isin(centres[:, column], centres[pair, column]) & _conditions(student)[:, column]
+        for values in (centres, log_widths):
+            values[sharing, column] = values[sharing, column].mean()
+
+    for column, conditioned in enumerate(_conditions(student).T):
+        for pair in map(list, combinations(conditioned.nonzero().flatten().tolist(), 2)):
+            gap, ratio = (values[pair, column].diff().abs() for values in (centres, log_widths))
+            if 0 < gap < log_widths[pair, column].exp().min() and ratio < math.log(2):
+                yield partial(merge, column, pair)
+
+
+def _term_removals(student: TSK) -> Iterator[Edit]:
+    def remove(rule: int, output: int, slope: int) -> None:
+        student.consequents[rule, output, 1 + slope] = 0
+
+    return (
+        partial(remove, *place) for place in student.consequents[: student.rules, :, 1:].nonzero().tolist()
+    )
+
+
+def _conditions(student: TSK) -> torch.Tensor:
+    """Which rule still asks about which input, [rules, inputs]."""
+    return (student.centres < OUT_OF_REACH) & (student.log_widths < ANY_LOG_WIDTH)
+
+
+def _put_removed_last(student: TSK) -> None:
+    order = (student.centres[:, 0] >= OUT_OF_REACH).argsort(stable=True)
+    for values in (student.centres, student.log_widths, student.consequents):
+        values.copy_(values[order])
