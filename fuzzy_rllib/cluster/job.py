@@ -39,7 +39,7 @@ def store_of(request: Request) -> Store:
         )
     for name in _LOGIN:  # the head's own are someone else's, and meant for some other server
         os.environ.pop(name, None)
-    os.environ.update(request.tracking)
+    os.environ.update(request.variables)
     if request.database and request.database.name != layout.DATABASE:
         return Store(tracking_uri=database.uri_of(request.database))
     return Store(request.database and request.database.parent)

@@ -125,8 +125,8 @@ def _serve(command: Connection, scratch: Path) -> None:
     from ray.scripts import scripts
 
     host, arguments = command.recv()
-    # Only here, where the address is given. In the node's other processes it stays off.
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(host)
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(host)  # in this process alone
+    ray._private.services.node_ip_address_from_perspective = lambda *_: host  # would aim a socket at 8.8.8.8
     scripts.get_ray_client_dependency_error = ImportError  # no option turns Ray Client's open port off
     try:
         scripts.start.main([*arguments, f"--temp-dir={scratch}"], standalone_mode=False)

@@ -22,8 +22,8 @@ class Request(BaseModel):
     cpus: int | None
     code: dict[str, str]
     """By name, the digest that each of the user's modules has on the client."""
-    tracking: dict[str, str] = Field(repr=False)
-    """The MLFLOW_TRACKING_* variables of a server."""
+    variables: dict[str, str] = Field(repr=False)
+    """The client's variables that `run` heeds: above all a tracking server's address and login."""
     database: Path | None
     """Of a store folder on the client's machine, in place of a server."""
     witness: str | None

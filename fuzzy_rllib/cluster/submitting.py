@@ -1,5 +1,6 @@
 """`submit`: check a sweep here, hand it to a cluster, and wait until it has passed the checks there."""
 
+import os
 import re
 import shlex
 import time
@@ -53,11 +54,13 @@ def submit(
     _check_ray(api)
     # Only now, so that a wrong address or token is told before torch has loaded.
     from fuzzy_rllib.cluster.shipping import Shipment
+    from fuzzy_rllib.running.resuming import INTERVAL_VARIABLE
     from fuzzy_rllib.sweep.planning import make_plan
 
     plan = make_plan(sweep, overrides)
     attempt = _next_attempt(api, plan.name, str(place))
     shipment = Shipment.of(plan, path := locate(sweep))
+    pace = {name: value for name, value in os.environ.items() if name == INTERVAL_VARIABLE}
     with _witness(place) as witness:
         request = Request(
             software=software(),
@@ -65,7 +68,7 @@ def submit(
             overrides=list(overrides),
             cpus=cpus,
             code=shipment.digests,
-            tracking={} if place.folder else place.environment(),
+            variables=pace | ({} if place.folder else place.environment()),
             database=place.database,
             witness=witness,
         )

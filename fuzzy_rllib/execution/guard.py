@@ -20,8 +20,11 @@ from pathlib import Path
 
 import psutil
 
+from fuzzy_rllib.errors import InputError
+
 # A Unix socket's path holds 103 bytes on macOS and 107 on Linux. Ray and the scratch folder add up to 80.
 _LONGEST_TEMP_PATH = 23
+_LEAST_FREE_BYTES = 20 * 10**6  # for its logs
 
 
 class Guarded:
@@ -31,6 +34,11 @@ class Guarded:
         """`ward` is a `module:function` of a connection and a scratch folder, and never returns."""
         temp = tempfile.gettempdir()
         short_temp = temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_PATH else "/tmp"
+        if shutil.disk_usage(short_temp).free < _LEAST_FREE_BYTES:
+            raise InputError(
+                f"Ray needs {_LEAST_FREE_BYTES // 10**6} MB in {short_temp}, but that disk is full. Make"
+                " room, or set TMPDIR to another folder; finished runs are kept."
+            )
         scratch = Path(tempfile.mkdtemp(prefix="fuzzy-", dir=short_temp))
         self._log = (scratch / "ward.log").open("w+", errors="replace")
         ours, theirs = socket.socketpair()

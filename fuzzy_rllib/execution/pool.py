@@ -143,6 +143,8 @@ class Pool:
                 job, result = self._running.pop(number).job, pickle.loads(value)
                 (job.on_failure if isinstance(result, Failure) else job.on_result)(result)
             case Lost(number, details, with_its_node):
+                if with_its_node:
+                    self.say("a node was lost")
                 self._try_again(self._running.pop(number), details, with_its_node)
 
     def _try_again(self, running: _Running, details: str, with_its_node: bool) -> None:

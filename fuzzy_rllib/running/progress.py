@@ -17,6 +17,7 @@ from fuzzy_rllib.running.cohorts import Cohort
 from fuzzy_rllib.search.ranking import winner
 from fuzzy_rllib.search.records import SearchTrial
 from fuzzy_rllib.sweep.problems import shown
+from fuzzy_rllib.tracking.credentials import hide
 
 _HEARTBEAT_SECONDS = 30  # between lines about unfinished variants, where there are no bars
 _SEEDS_SHOWN = 10
@@ -68,7 +69,7 @@ class Progress:
     def say(self, line: str, style: str = "") -> None:
         self._last_line = time.monotonic()
         minutes, seconds = divmod(round(self._last_line - self._started), 60)
-        self._console.print(f"{minutes:3}:{seconds:02}  {printable(line)}", style=style, soft_wrap=True)
+        self._console.print(f"{minutes:3}:{seconds:02}  {printable(hide(line))}", style=style, soft_wrap=True)
 
     def warn(self, warnings: list[str]) -> None:
         for warning in warnings:
