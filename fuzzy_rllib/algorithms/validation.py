@@ -49,7 +49,7 @@ class Validator:
             bool(self._cohort.algorithm.budget_keys()) and len(algorithm.stage_ends) <= MAX_WHOLE_STAGES
         )
         self._histories = [History(self._whole) for _ in self._cohort.seeds]
-        self._policies = [self._stack.member(position).policy for position in range(self._stack.size)]
+        self._policies = [self._stack.member(position, "policy") for position in range(self._stack.size)]
         self._arena = Arena(
             self._policies, self._cohort.task, self._cohort.env, evaluation.validation_episodes
         )
@@ -61,7 +61,7 @@ class Validator:
             if not finite:
                 self._envs.stop(position, Diverged("the weights are not finite"))
         current = {
-            position: self._stack.member(position).policy
+            position: self._stack.member(position, "policy")
             for position in range(self._stack.size)
             if position not in stopped
         }

@@ -109,12 +109,15 @@ class Stack(nn.Module):
             self.tensors[name][position] = tensor
 
     @torch.no_grad()
-    def member(self, position: int) -> Any:
-        """A copy of one seed's module as it is now."""
-        member = copy.deepcopy(self._callers[0].member)
-        for name, tensor in _tensors(member).items():
-            tensor.copy_(self.tensors[name][position])
-        return member
+    def member(self, position: int, part: str = "") -> Any:
+        """A copy of one seed's module as it is now; or of the submodule `part` alone, which is faster."""
+        template = self._callers[0].member
+        names = {id(tensor): name for name, tensor in _tensors(template).items()}
+        original = template.get_submodule(part)
+        duplicate = copy.deepcopy(original)
+        for source, tensor in zip(_tensors(original).values(), _tensors(duplicate).values(), strict=True):
+            tensor.copy_(self.tensors[names[id(source)]][position])
+        return duplicate
 
     def finite(self) -> list[bool]:
         """Whether each seed's tensors are free of NaN and infinity."""

@@ -27,6 +27,12 @@ _IN_PLACE: dict[Any, Callable[..., Tensor]] = {
     aten.threshold_backward.default: _relu_backward_,
 }
 _OWN_THEIR_RESULT = {aten.bmm.default, *_IN_PLACE, *_IN_PLACE.values()}
+_ALSO_METHODS = {
+    *("add", "add_", "sub", "mul", "mul_", "div", "neg", "exp", "tanh", "relu", "relu_", "clamp", "minimum"),
+    *("bmm", "sum", "mean", "amax", "argmax", "gather", "clone", "eq", "ge", "gt", "le", "lt"),
+    *("view", "expand", "transpose", "permute", "squeeze", "unsqueeze", "select"),
+}
+"""The common operations for which a tensor has a method with the same arguments."""
 
 
 def _is_view(node: fx.Node) -> bool:
@@ -85,6 +91,14 @@ def _overwrite_spent_results(graph: fx.Graph) -> None:
                 break
 
 
+def _call_as_methods(graph: fx.Graph) -> None:
+    """A method reaches the same kernel as `torch.ops` does, in half the time."""
+    for node in graph.nodes:
+        name = getattr(node.target, "_opname", None)
+        if name in _ALSO_METHODS and node.target.namespace == "aten" and isinstance(node.args[0], fx.Node):
+            node.op, node.target = "call_method", name
+
+
 class Traced:
     """`function(*state, *arguments)`, recorded on the first call with each set of argument shapes.
 
@@ -113,5 +127,6 @@ class Traced:
         _drop_unit_factors(recorded.graph)
         state = _drop_idle_views(recorded.graph, self._state)
         _overwrite_spent_results(recorded.graph)
+        _call_as_methods(recorded.graph)
         recorded.recompile()
         return recorded.forward, state

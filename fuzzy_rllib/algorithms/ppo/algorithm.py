@@ -123,13 +123,13 @@ class PPOLearner(CohortLearner):
 
     def update(self, batch: dict[str, Tensor], **kwargs: Any) -> None:
         settings = self.cohort.algorithm
-        seed_rows = torch.arange(self.stack.size)[:, None]
+        columns = [batch[name].flatten(0, 1) for name in BATCH_COLUMNS]
+        first_rows = settings.rollout_steps * np.arange(self.stack.size)[:, None]
         for _ in range(settings.epochs):
-            order = torch.from_numpy(
-                np.stack([each.permutation(settings.rollout_steps) for each in self._streams])
-            )
+            rows = first_rows + [each.permutation(settings.rollout_steps) for each in self._streams]
             shuffled = [
-                batch[name][seed_rows, order].split(settings.minibatch_size, dim=1) for name in BATCH_COLUMNS
+                torch.from_numpy(column.numpy().take(rows, axis=0)).split(settings.minibatch_size, dim=1)
+                for column in columns
             ]
             minibatches = list(zip(*shuffled, strict=True))[: settings.minibatches_per_epoch]
             for statistics in self._descent.steps(minibatches):
