@@ -1,7 +1,7 @@
 """Gradient descent on a stack: for each minibatch, every seed's gradient, its clipping, and Adam's step."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
@@ -76,7 +76,7 @@ class CompiledDescent:
         )
         rates, *minibatch = remaining
         statistics, *gradients = self._gradient(tensors, *minibatch)
-        norm = torch.stack([gradient.square().sum() for gradient in gradients]).sum().sqrt()
+        norm = reduce(torch.add, [gradient.square().sum() for gradient in gradients]).sqrt()
         factor = clip_factor(norm, self._max_norm)
         for (name, block), gradient in zip(names.items(), gradients, strict=True):
             adam_step_(tensors[name], factor * gradient, firsts[name], seconds[name], rates[block])
