@@ -24,7 +24,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
 
-    entrants = {"Stable-Baselines3 DQN": (stable_baselines3, DQN._replace(timed_steps=3000), 1)}
+    entrants = {"Stable-Baselines3 DQN": (stable_baselines3, DQN._replace(timed_steps=1000), 1)}
     for variant in make_plan("two_link_arm").variants:
         if variant.name in LEARNERS:
             workload = Workload(variant.settings, 0, variant.settings["algorithm"]["env_steps"])

@@ -1,4 +1,4 @@
-"""The trainers that the benchmarks compare, each set to the same work, and how one is timed.
+"""The trainers that the benchmarks compare, each set to the same work.
 
 A trainer is built from the `env`, `algorithm` and `policy` of a sweep file. It returns a function that takes
 every one of its seeds through a number of environment steps, with the updates that go with them.
@@ -6,32 +6,18 @@ every one of its seeds through a number of environment steps, with the updates t
 
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from timing import Advance, Cost, Workload, on_one_core, timed
+
+from fuzzy_rllib.envs.describing import describe, measure_ranges
 from fuzzy_rllib.execution.local_ray import quiet_environment
-
-Advance = Callable[[int], Any]
-
-
-class Workload(NamedTuple):
-    settings: dict[str, Any]
-    warm_up_steps: int
-    timed_steps: int
-
-
-class Cost(NamedTuple):
-    seconds_per_step: float
-    """Per seed, with that step's share of the updates."""
-    peak_megabytes: float
-    """Of the training process alone; Ray's own processes are not counted."""
-
+from fuzzy_rllib.sweep.variant import VariantSettings
 
 PPO = Workload(
     {
@@ -40,7 +26,8 @@ PPO = Workload(
         "policy": {"name": "anfis"},
     },
     warm_up_steps=2048,
-    timed_steps=3 * 2048,
+    timed_steps=2048,
+    spells=3,
 )
 DQN = Workload(
     {
@@ -49,7 +36,8 @@ DQN = Workload(
         "policy": {"name": "mlp", "hidden": [128, 128, 64]},
     },
     warm_up_steps=200,
-    timed_steps=600,
+    timed_steps=200,
+    spells=3,
 )
 
 
@@ -60,7 +48,14 @@ def cohort(settings: Any, task: Any, seeds: int) -> Advance:
     from fuzzy_rllib.algorithms.training import build_algorithm
 
     torch.set_flush_denormal(True)  # as in a sweep
-    spec = CohortSpec(settings.env, task, settings.algorithm, settings.policy, list(range(seeds)))
+    spec = CohortSpec(
+        settings.env,
+        task,
+        settings.algorithm,
+        settings.policy,
+        list(range(seeds)),
+        compiled=settings.compiled,
+    )
     algorithm = build_algorithm(spec)
 
     def advance(steps: int) -> None:
@@ -70,16 +65,14 @@ def cohort(settings: Any, task: Any, seeds: int) -> Advance:
     return advance
 
 
-def stock_rllib(settings: Any, task: Any, seeds: int) -> Advance:
+def stock_config(settings: Any) -> Any:
     """One process, with the same single-policy RLModule, and without the extras that we do not compute."""
-    import ray
     from ray.rllib.algorithms.dqn import DQNConfig
     from ray.rllib.algorithms.ppo import PPOConfig
 
     from fuzzy_rllib.algorithms.dqn.module import DQNModule
     from fuzzy_rllib.algorithms.ppo.module import PPOModule
 
-    ray.init(address="local", num_cpus=1, include_dashboard=False, object_store_memory=100_000_000)
     ours = settings.algorithm
     if ours.name == "ppo":
         module = PPOModule
@@ -99,9 +92,14 @@ def stock_rllib(settings: Any, task: Any, seeds: int) -> Advance:
         config.reporting(min_sample_timesteps_per_iteration=200)
     config.environment(settings.env.id).training(lr=ours.lr, grad_clip=ours.max_grad_norm)
     config.env_runners(num_env_runners=0, num_envs_per_env_runner=ours.num_envs)
-    algorithm = config.rl_module(
-        rl_module_spec=module.spec(settings.env.id, settings.policy.model_dump())
-    ).build_algo()
+    return config.rl_module(rl_module_spec=module.spec(settings.env.id, settings.policy.model_dump()))
+
+
+def stock_rllib(settings: Any, task: Any, seeds: int) -> Advance:
+    import ray
+
+    ray.init(address="local", num_cpus=1, include_dashboard=False, object_store_memory=100_000_000)
+    algorithm, ours = stock_config(settings).build_algo(), settings.algorithm
     steps_per_call = ours.rollout_steps if ours.name == "ppo" else 200
 
     def advance(steps: int) -> None:
@@ -148,29 +146,30 @@ def stable_baselines3(settings: Any, task: Any, seeds: int) -> Advance:
 def measure(trainer: Callable[..., Advance], workload: Workload, seeds: int = 1) -> Cost:
     """Time a trainer of this file in a process of its own, on one core, after a warm-up."""
     with tempfile.TemporaryDirectory(dir="/tmp") as home:  # short, for Ray's sockets
-        done = subprocess.run(
-            [sys.executable, __file__, trainer.__name__, json.dumps(workload), str(seeds)],
-            env=quiet_environment(Path(home)) | {"RAY_TMPDIR": home},
-            capture_output=True,
-            text=True,
-        )
+        environment = quiet_environment(Path(home)) | {"RAY_TMPDIR": home}
+        return _measure_by([sys.executable, __file__, trainer.__name__], workload, seeds, environment)
+
+
+def measure_peer(python: Path, trainer: str, workload: Workload, seeds: int = 1) -> Cost:
+    """The same for a trainer of `peers.py`, by the Python of the peers' environment."""
+    filled = workload._replace(settings=VariantSettings.model_validate(workload.settings).model_dump())
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "OMP_NUM_THREADS": "1"}
+    return _measure_by([python, Path(__file__).with_name("peers.py"), trainer], filled, seeds, environment)
+
+
+def _measure_by(command: list[Any], workload: Workload, seeds: int, environment: dict[str, str]) -> Cost:
+    arguments = [json.dumps(workload), str(seeds)]
+    done = subprocess.run([*command, *arguments], env=environment, capture_output=True, text=True)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return Cost(*json.loads(done.stdout.splitlines()[-1]))
 
 
 def _measure_here(trainer: str, workload: Workload, seeds: int) -> Cost:
-    from fuzzy_rllib.envs.describing import describe, measure_ranges
-    from fuzzy_rllib.sweep.variant import VariantSettings
-
     settings = VariantSettings.model_validate(workload.settings)
     advance = globals()[trainer](settings, measure_ranges(describe(settings.env), settings.env), seeds)
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    advance(workload.warm_up_steps)
-    started = time.perf_counter()
-    advance(workload.timed_steps)
-    seconds = (time.perf_counter() - started) / workload.timed_steps / seeds
-    return Cost(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    on_one_core()
+    return timed(advance, workload, seeds)
 
 
 if __name__ == "__main__":
