@@ -47,7 +47,8 @@ class CompiledDescent:
         updates = []
         for minibatch in minibatches:
             rates = self._optimizer.next_rates()
-            by_seed = [[rates, *rows] for rows in zip(*map(_rows, minibatch), strict=True)]
+            columns = [column.contiguous().unbind() for column in minibatch]  # the library ignores strides
+            by_seed = [[rates, *rows] for rows in zip(*columns, strict=True)]
             shapes = tuple([column.shape for column in minibatch])
             if shapes not in self._libraries:
                 self._libraries[shapes] = compiled(self._update, self._states[0] + by_seed[0])
@@ -81,8 +82,3 @@ class CompiledDescent:
         for (name, block), gradient in zip(names.items(), gradients, strict=True):
             adam_step_(tensors[name], factor * gradient, firsts[name], seconds[name], rates[block])
         return statistics
-
-
-def _rows(column: Tensor) -> Sequence[Tensor]:
-    """Compiled code reads memory as it lies, without looking at strides."""
-    return (column if column[0].is_contiguous() else column.contiguous()).unbind()
