@@ -57,8 +57,8 @@ def _row(sweep: "StoredSweep", variant: str, search: Search) -> dict[str, Any]:
 def _curve_score(sweep: "StoredSweep", variant: str, metric: str) -> Estimate | None:
     key = f"validation/{metric}"
     curves = (
-        [point.values[key] for point in sweep.curve(run) if key in point.values]
-        for run in sweep.runs(variant)
+        [point.values[key] for point in curve if key in point.values]
+        for curve in sweep.curves(variant).values()
     )
     means = [fmean(curve) for curve in curves if curve]
     return mean_interval(means) if means else None

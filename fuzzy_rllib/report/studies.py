@@ -74,7 +74,8 @@ class Study:
     @cached_property
     def _tables(self) -> dict[str, dict[str, dict[int, Table]]]:
         tables: dict[str, dict[str, dict[int, Table]]] = {}
-        for run in self.sweep.runs():
-            for name, table in self.sweep.tables(run).items():
-                tables.setdefault(name, {}).setdefault(run.variant, {})[run.seed] = table
+        for variant in self.sweep.plan.variants:
+            for seed, measured in self.sweep.tables(variant.name).items():
+                for name, table in measured.items():
+                    tables.setdefault(name, {}).setdefault(variant.name, {})[seed] = table
         return tables

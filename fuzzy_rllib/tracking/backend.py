@@ -3,14 +3,16 @@
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Value = tuple[str, float, int]
 """A metric's key, value and step."""
+Place = tuple[str, str]
+"""The address of a run's artifacts, and a path among them."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,19 @@ class Backend(ABC):
 
         return self.persist(guarded)
 
-    def read_each(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        return list(map(read, items))
+    def together(self) -> AbstractContextManager[None]:
+        """Within it, this thread's changes to runs may wait until it ends, and then count all or none."""
+        return nullcontext()
+
+    def read_files(self, places: Sequence[Place]) -> list[bytes | None]:
+        """Files of one experiment's runs. A missing one is None."""
+        return list(map(self._read_file, places))
+
+    def _read_file(self, place: Place) -> bytes | None:
+        try:
+            return self.artifacts(place[0]).read(place[1])
+        except FileNotFoundError:
+            return None
 
     @abstractmethod
     def experiments(self) -> list[Header]:

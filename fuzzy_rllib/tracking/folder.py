@@ -9,9 +9,10 @@ import os
 import re
 import shutil
 import sqlite3
+import threading
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from fuzzy_rllib.tracking import layout
@@ -24,6 +25,10 @@ _KEEP_LATEST = """
     ON CONFLICT (key, run_uuid) DO UPDATE
     SET step = excluded.step, timestamp = excluded.timestamp, value = excluded.value
     WHERE (excluded.step, excluded.timestamp, excluded.value) > (step, timestamp, value)"""
+_ADD_RUN = """
+    INSERT INTO runs (run_uuid, experiment_id, user_id, start_time, artifact_uri, status, lifecycle_stage,
+        source_type, source_name, source_version, entry_point_name)
+    VALUES (?, ?, ?, ?, ?, 'RUNNING', 'active', 'UNKNOWN', '', '', '')"""
 _ADD_PARAM = "INSERT OR IGNORE INTO params (run_uuid, key, value) VALUES (?, ?, ?)"
 
 
@@ -32,6 +37,23 @@ class Folder(Backend):
         self._database = Database(database)
         self._artifacts = database.parent / layout.ARTIFACTS
         self.user = os.getenv("USER", "")
+        self._locations: dict[str, str] = {}  # of artifacts, by experiment
+        self._thread = threading.local()
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        """One transaction, because each waits for the disk."""
+        self._thread.waiting = []
+        try:
+            yield
+            self.flush()
+        finally:
+            del self._thread.waiting
+
+    def flush(self) -> None:
+        if getattr(self._thread, "waiting", None):
+            with self._writing():
+                pass
 
     def experiments(self) -> list[Header]:
         return self._headers("lifecycle_stage", "active")
@@ -94,25 +116,23 @@ class Folder(Backend):
         return tags, params
 
     def create_run(self, experiment_id: str, tags: Mapping[str, str], params: Mapping[str, str]) -> Entry:
+        if experiment_id not in self._locations:
+            with self._database.transaction() as sql:
+                query = "SELECT artifact_location FROM experiments WHERE experiment_id = ?"
+                (self._locations[experiment_id],) = sql.execute(query, [experiment_id]).fetchone()
         run_id, change = uuid.uuid4().hex, Change(params=params, tags=tags)
-        with self._writing() as sql:
-            query = "SELECT artifact_location FROM experiments WHERE experiment_id = ?"
-            uri = f"{sql.execute(query, [experiment_id]).fetchone()[0]}/{run_id}/artifacts"
-            sql.execute(
-                "INSERT INTO runs (run_uuid, experiment_id, user_id, start_time, artifact_uri, status,"
-                " lifecycle_stage, source_type, source_name, source_version, entry_point_name)"
-                " VALUES (?, ?, ?, ?, ?, 'RUNNING', 'active', 'UNKNOWN', '', '', '')",
-                [run_id, experiment_id, self.user, change.time, uri],
-            )
+        uri = f"{self._locations[experiment_id]}/{run_id}/artifacts"
+        row = [run_id, experiment_id, self.user, change.time, uri]
+
+        def create(sql: sqlite3.Connection) -> None:
+            sql.execute(_ADD_RUN, row)
             _apply(sql, run_id, change)
+
+        self._soon(create)
         return Entry(run_id, uri, "RUNNING", dict(tags), parameter_count=len(params), changed=change.time)
 
     def change(self, run_id: str, change: Change) -> None:
-        with self._writing() as sql:
-            query = "SELECT name FROM runs WHERE run_uuid = ? AND lifecycle_stage != 'active'"
-            if deleted := sql.execute(query, [run_id]).fetchone():
-                raise StoreError(f"The run {deleted[0]!r} was deleted meanwhile. Run the sweep again.")
-            _apply(sql, run_id, change)
+        self._soon(lambda sql: _apply(sql, run_id, change))
 
     def claim(self, run_id: str, key: str, text: str) -> bool:
         with self._writing() as sql:
@@ -120,9 +140,10 @@ class Folder(Backend):
 
     def drop_metrics(self, run_id: str, keys: Iterable[str]) -> None:
         rows = [(run_id, key) for key in keys]
-        with self._writing() as sql:
-            for table in ("metrics", "latest_metrics"):
-                sql.executemany(f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?", rows)
+        queries = [
+            f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?" for table in ("metrics", "latest_metrics")
+        ]
+        self._soon(lambda sql: [sql.executemany(query, rows) for query in queries])
 
     def delete_run(self, run_id: str) -> None:
         with self._writing() as sql:
@@ -133,9 +154,25 @@ class Folder(Backend):
         # MLflow's address is absolute. Only its end is trusted, so that a moved store reads its own files.
         return _Files(self, self._artifacts.joinpath(*artifact_uri.split("/")[-3:]))
 
-    def _writing(self) -> AbstractContextManager[sqlite3.Connection]:
-        self.guard()
-        return self._database.transaction(writes=True)
+    def _soon(self, statements: Callable[[sqlite3.Connection], object]) -> None:
+        if hasattr(self._thread, "waiting"):
+            self._thread.waiting.append(statements)
+        else:
+            with self._writing() as sql:
+                statements(sql)
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        """A transaction, which begins with whatever waits."""
+        waiting = getattr(self._thread, "waiting", [])
+        try:
+            self.guard()
+            with self._database.transaction(writes=True) as sql:
+                for statements in waiting:
+                    statements(sql)
+                yield sql
+        finally:
+            waiting.clear()
 
     def _headers(self, column: str, wanted: str) -> list[Header]:
         query = f"SELECT experiment_id, name, lifecycle_stage FROM experiments WHERE {column} = ?"
@@ -161,6 +198,7 @@ class _Files:
                 replace_file(self._root / path, content)
 
     def delete(self, path: str) -> None:
+        self._folder.flush()  # no tag may still point to it
         self._folder.guard()
         target = self._root / path
         if target.is_dir():
@@ -185,6 +223,9 @@ def _apply(sql: sqlite3.Connection, run_id: str, change: Change) -> None:
     def rows(items: Iterable[tuple[object, ...]]) -> list[tuple[object, ...]]:
         return [(run_id, *item) for item in items]
 
+    query = "SELECT name FROM runs WHERE run_uuid = ? AND lifecycle_stage != 'active'"
+    if deleted := sql.execute(query, [run_id]).fetchone():
+        raise StoreError(f"The run {deleted[0]!r} was deleted meanwhile. Run the sweep again.")
     sql.executemany("DELETE FROM tags WHERE run_uuid = ? AND key = ?", rows(zip(change.removed_tags)))
     sql.executemany(_ADD_PARAM, rows(change.params.items()))
     points = [(key, value, step, change.time) for key, value, step in change.metrics]

@@ -48,6 +48,8 @@ SCORES_VIEW = "mlflow.sharedViewState.scores"
 # What the team server adds to MLflow's API.
 TEAM_HEADER = "X-Fuzzy-RLlib"
 DROP_METRICS = "fuzzy-rllib/drop-metrics"
+READ_FILES = "fuzzy-rllib/read-files"
+WRITE_FILES = "fuzzy-rllib/write-files"
 
 Kind = Literal["summary", "variant", "run", "superseded", "search", "proposal"]
 

@@ -4,9 +4,8 @@ import hashlib
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from statistics import StatisticsError, fmean
 from typing import TYPE_CHECKING, Literal
 
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from fuzzy_rllib.tracking.store import Store
 
 Need = Literal["train", "evaluate"] | None
+_Scores = tuple[dict[str, dict[str, float]], dict[str, dict[str, list[float]]]]  # validation and test
 _CURVE = TypeAdapter(list[CurvePoint])
 
 
@@ -119,31 +119,47 @@ class StoredSweep:
     def curves(self, variant: str) -> dict[int, list[CurvePoint]]:
         """By seed."""
         runs = self._runs_by_seed(variant)
-        return dict(zip(runs, self.experiment.backend.read_each(self.curve, runs.values()), strict=True))
+        trained = [run for run in runs.values() if run.weights_sha256]
+        files = self._files(trained, lambda _: layout.CURVE)
+        return {seed: _CURVE.validate_json(files[seed]) if seed in files else [] for seed in runs}
 
-    def tables(self, run: StoredRun) -> dict[str, Table]:
-        """What the variant's analyses measured, by name."""
-        return json.loads(self.file(run, layout.tables_path(run.evaluation_identity))) if run.scored else {}
+    def tables(self, variant: str) -> dict[int, dict[str, Table]]:
+        """What the variant's analyses measured of each scored run, by seed and name."""
+        scored = [run for run in self.runs(variant) if run.scored]
+        files = self._files(scored, lambda run: layout.tables_path(run.evaluation_identity))
+        return {seed: json.loads(text) for seed, text in files.items()}
 
     def file(self, run: StoredRun, name: str) -> bytes:
-        return read_artifact(self.experiment, self.experiment.entries("run")[run.identity], name)
+        return read_artifact(self.experiment, self._entry(run), name)
 
     def search_trials(self, search: Search) -> list[SearchTrial]:
         return searches.read_trials(self.experiment, search)
 
     def _runs_by_seed(self, variant: str) -> dict[int, StoredRun]:
         if variant not in self._runs:
-            runs = self.experiment.backend.read_each(partial(self._read, variant), self.variant(variant).runs)
-            self._runs[variant] = {run.seed: run for run in runs}
+            runs = {run.seed: self._unscored(variant, run) for run in self.variant(variant).runs}
+            scored = [run for run in runs.values() if run.scored]
+            for seed, text in self._files(
+                scored, lambda run: layout.scores_path(run.evaluation_identity)
+            ).items():
+                run = runs[seed]
+                validation, test = _scores(self._entry(run), run.evaluation_identity, text)
+                runs[seed] = replace(run, validation=validation, test=test)
+            self._runs[variant] = runs
         return self._runs[variant]
 
-    def _read(self, variant: str, planned: PlannedRun) -> StoredRun:
-        run = self._unscored(variant, planned)
-        if not run.scored:
-            return run
-        entry = self.experiment.entries("run")[planned.identity]
-        validation, test = read_scores(self.experiment, entry, planned.evaluation_identity)
-        return replace(run, validation=validation, test=test)
+    def _entry(self, run: StoredRun) -> Entry:
+        return self.experiment.entries("run")[run.identity]
+
+    def _files(self, runs: list[StoredRun], path_of: Callable[[StoredRun], str]) -> dict[int, bytes]:
+        """One file of each of a variant's runs, by seed."""
+        places = [(self._entry(run).artifact_uri, path_of(run)) for run in runs]
+        files = {}
+        for run, content in zip(runs, self.experiment.backend.read_files(places), strict=True):
+            if content is None:
+                raise _damaged(self._entry(run), path_of(run), "missing")
+            files[run.seed] = content
+        return files
 
     def _unscored(self, variant: str, planned: PlannedRun) -> StoredRun:
         run = StoredRun(variant, planned.seed, planned.identity, planned.evaluation_identity)
@@ -215,15 +231,18 @@ def read_checkpoint(experiment: Experiment, identity: str) -> bytes | None:
     return checkpoint
 
 
-def read_scores(
-    experiment: Experiment, entry: Entry, evaluation_identity: str
-) -> tuple[dict[str, dict[str, float]], dict[str, dict[str, list[float]]]]:
-    """The validation and test scores. The file is strict JSON, with null for NaN."""
-    path = layout.scores_path(evaluation_identity)
+def read_scores(experiment: Experiment, entry: Entry, evaluation_identity: str) -> _Scores:
+    return _scores(
+        entry, evaluation_identity, read_artifact(experiment, entry, layout.scores_path(evaluation_identity))
+    )
+
+
+def _scores(entry: Entry, evaluation_identity: str, text: bytes) -> _Scores:
+    """The file is strict JSON, with null for NaN."""
     try:
-        scores = json.loads(read_artifact(experiment, entry, path))
-    except json.JSONDecodeError:
-        raise _damaged(entry, path, "damaged") from None
+        scores = json.loads(text)
+    except ValueError:
+        raise _damaged(entry, layout.scores_path(evaluation_identity), "damaged") from None
     validation = {
         condition: {metric: _number(value) for metric, value in metrics.items()}
         for condition, metrics in scores["validation"].items()

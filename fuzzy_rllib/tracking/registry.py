@@ -71,7 +71,6 @@ def _register(sweep: "StoredSweep", winner: Winner) -> str:
         version = versions[0]
     else:
         source = _store_model(sweep, winner, f"{_MODELS}/{content}")
-        sweep.experiment.backend.guard()
         if not known:
             description = "Winners of the fuzzy-rllib sweep of this name: raw observations in, actions out."
             client.create_registered_model(name, {layout.FORMAT: str(layout.FORMAT_VERSION)}, description)
@@ -79,6 +78,7 @@ def _register(sweep: "StoredSweep", winner: Winner) -> str:
         version = client.create_model_version(
             name, source, run.run_id, tags, description=winner.reason[:5000]
         )
+    sweep.experiment.backend.guard()  # MLflow's client may have waited out an outage by itself
     client.set_registered_model_alias(name, CHAMPION, version.version)
     return f"models:/{name}@{CHAMPION}"
 

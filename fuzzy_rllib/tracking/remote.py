@@ -7,15 +7,15 @@ through an outage.
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from fuzzy_rllib.tracking import layout
-from fuzzy_rllib.tracking.artifacts import ProxiedFiles, RepositoryFiles
-from fuzzy_rllib.tracking.backend import Artifacts, Backend, Change, Entry, Header, Item, Result, now
+from fuzzy_rllib.tracking.artifacts import ProxiedFiles, RepositoryFiles, read_proxied
+from fuzzy_rllib.tracking.backend import Artifacts, Backend, Change, Entry, Header, Place, Result, now
 from fuzzy_rllib.tracking.connecting import API, Connection
 from fuzzy_rllib.tracking.faults import Away, Missing, Rejected, StoreError
 
@@ -66,12 +66,18 @@ class Remote(Backend):
             self._waiting.discard(threading.get_ident())
             _within_attempt.reset(token)
 
-    def read_each(self, read: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def read_files(self, places: Sequence[Place]) -> list[bytes | None]:
+        if self.connection.is_team_server:
+            return read_proxied(self, places)
         with ThreadPoolExecutor(_READERS) as threads:
-            return list(threads.map(read, items))
+            return list(threads.map(self._read_file, places))
 
     def get(self, path: str, **query: Any) -> Any:
         return self.persist(lambda: self.connection.request("GET", f"{API}/{path}", params=query).json())
+
+    def ask(self, path: str, **body: Any) -> Any:
+        """A POST that changes nothing."""
+        return self.persist(lambda: self.connection.request("POST", f"{API}/{path}", json=body).json())
 
     def post(self, path: str, **body: Any) -> Any:
         return self.write(lambda: self.connection.request("POST", f"{API}/{path}", json=body).json())
@@ -185,12 +191,9 @@ class Remote(Backend):
         return RepositoryFiles(self, self._store.uri_with_login(), artifact_uri)
 
     def _search(self, things: str, **body: Any) -> Iterator[Any]:
-        def page() -> Any:
-            return self.connection.request("POST", f"{API}/{things}/search", json=body).json()
-
         body["max_results"] = PAGE_SIZE
         while True:
-            found = self.persist(page)
+            found = self.ask(f"{things}/search", **body)
             yield from found.get(things, [])
             if not found.get("next_page_token"):
                 return

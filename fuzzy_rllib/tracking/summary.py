@@ -10,7 +10,7 @@ from fuzzy_rllib.answers.tables import markdown_text
 from fuzzy_rllib.records import CurvePoint, Variant
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.arranging import Arrangement, withdraw_answer
-from fuzzy_rllib.tracking.backend import Value
+from fuzzy_rllib.tracking.backend import Entry, Value
 from fuzzy_rllib.tracking.reading import StoredRun, StoredSweep
 from fuzzy_rllib.tracking.recording import curve_values, score_values
 
@@ -36,13 +36,9 @@ def log_answer(
     experiment.artifacts(summary).write(files)
 
     arrangement = Arrangement(experiment, sweep.plan)
-    for variant in sweep.plan.variants:
-        group = arrangement.group(variant)
-        tags = {layout.COLOUR: colours[variant.name]}
-        if layout.SHOWN not in group.tags and all(run.scored for run in sweep.runs(variant.name)):
-            experiment.drop_metrics(group)
-            experiment.log(group, metrics=_means(sweep, variant), tags=tags | {layout.SHOWN: layout.DONE})
-        experiment.log(group, tags=tags)
+    with experiment.backend.together():
+        for variant in sweep.plan.variants:
+            _show_means(sweep, variant, arrangement.group(variant), colours[variant.name])
     if winner:
         group = arrangement.group(sweep.variant(winner.variant))
         for entry in (experiment.entries("run")[winner.identity], group):
@@ -53,6 +49,14 @@ def log_answer(
     experiment.log(
         summary, tags={layout.DESCRIPTION: description, layout.ANSWERED_BY: version("fuzzy-rllib")}
     )
+
+
+def _show_means(sweep: StoredSweep, variant: Variant, group: Entry, colour: str) -> None:
+    experiment, tags = sweep.experiment, {layout.COLOUR: colour}
+    if layout.SHOWN not in group.tags and all(run.scored for run in sweep.runs(variant.name)):
+        experiment.drop_metrics(group)
+        experiment.log(group, metrics=_means(sweep, variant), tags=tags | {layout.SHOWN: layout.DONE})
+    experiment.log(group, tags=tags)
 
 
 def _description(sweep: StoredSweep, verdict: Sequence[str], winner: StoredRun | None) -> str:

@@ -16,7 +16,7 @@ from fuzzy_rllib.tracking.arranging import Arrangement, withdraw_answer
 from fuzzy_rllib.tracking.backend import Backend
 from fuzzy_rllib.tracking.backlog import Backlog
 from fuzzy_rllib.tracking.experiment import Experiment, establish
-from fuzzy_rllib.tracking.faults import Forbidden
+from fuzzy_rllib.tracking.faults import Forbidden, StoreError
 from fuzzy_rllib.tracking.lease import Lease
 from fuzzy_rllib.tracking.recording import Recorder
 from fuzzy_rllib.tracking.snapshots import Snapshots
@@ -74,7 +74,7 @@ class SweepWriter:
         self._checkpoints: dict[str, bytes] = {}  # that a student or a twin will ask for
         self._checkpoint_bytes = 0
         self._unsaved: dict[str, Snapshot] = {}  # the newest of each run
-        self._backlog = Backlog(chore=self._recorder.send_curves)
+        self._backlog = Backlog(self._recorder.send_curves, experiment.backend.together)
 
     def begin(self) -> None:
         """Store the plan, and put in order whatever a killed attempt left."""
@@ -164,7 +164,11 @@ class SweepWriter:
     def close(self, release: Callable[[], None], longest_silence: float) -> None:
         def last_job() -> None:
             try:
-                self._recorder.interrupt_running()
+                if not isinstance(
+                    self._backlog.fault, StoreError
+                ):  # else the store has less than is known here
+                    with self._experiment.backend.together():
+                        self._recorder.interrupt_running()
             finally:
                 release()
 

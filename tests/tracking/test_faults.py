@@ -65,7 +65,7 @@ def assert_undisturbed(store, name, seeds=1):
 
 
 def is_write(method, path):
-    return method != "GET" and "search" not in path
+    return method != "GET" and "search" not in path and "read-files" not in path
 
 
 def wait_until(condition):
@@ -117,7 +117,7 @@ def test_an_attempt_that_ends_after_any_of_its_writes_is_completed_by_the_next(
         assert_undisturbed(team.store, f"cut after {allowed}")
         if len(writes) <= allowed:
             break
-    assert allowed > 20
+    assert allowed > 15
 
 
 def test_scheduling_goes_on_in_an_outage_and_the_record_catches_up(team, network, made_up, name, caplog):

@@ -1,4 +1,7 @@
+import json
 import math
+import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -10,6 +13,7 @@ from pathlib import Path
 import pytest
 from mlflow.entities import ViewType
 
+import fuzzy_rllib
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Failure, RunOutcome
 from fuzzy_rllib.search.records import Search, SearchTrial
@@ -53,7 +57,7 @@ def test_a_run_holds_its_settings_curves_scores_and_checkpoint(any_store, made_u
     assert run.test["default"]["return"] == [7, 9]
     assert sweep.checkpoint(run) == b"fuzzy 0"
     assert sweep.curve(run) == made_up.curve(0, 8)
-    assert sweep.tables(sweep.run("fuzzy", 1)) == {"usage": {"share": [0.5]}}
+    assert sweep.tables("fuzzy")[1] == {"usage": {"share": [0.5]}}
 
     stock = any_store.client.get_run(run.run_id)
     assert (stock.info.status, stock.info.run_name) == ("FINISHED", "seed 0 of fuzzy")
@@ -271,6 +275,48 @@ def test_a_moved_store_uses_its_own_files(store, made_up, tmp_path):
         stock = moved.client.download_artifacts(run.run_id, layout.CHECKPOINT, str(tmp_path))
         assert Path(stock).read_bytes() == f"{run.variant} 0".encode()
     assert not store.folder.exists()
+
+
+def test_a_copy_of_a_running_store_is_its_own_and_lists_its_sweeps(store, made_up, command, tmp_path):
+    made_up.sweep(store, {"fuzzy": [8, {"score": 1, "status": "diverged"}]}, name="done")
+    made_up.sweep(store, {"fuzzy": [8, None]}, name="broken")
+    variant = made_up.variant("fuzzy", seeds=3)
+    with store.writing(made_up.plan(variant, name="under way")) as writer:
+        made_up.train(writer, variant, [8])
+        writer.start(variant, [1])
+        writer.catch_up()
+        copy = Store(shutil.copytree(store.folder, tmp_path / "copy"))
+        rows = json.loads(command("list", "--json", *store.flags)[1])
+        assert [(row["name"], row["state"], row["runs"]) for row in rows] == [
+            ("broken", "failed", 2),
+            ("done", "finished", 2),
+            ("under way", "running", 3),
+        ]
+        assert rows[2]["writer"].startswith(f"process {os.getpid()} on ")
+        line = command("list", *copy.flags)[1].splitlines()[-1]
+        assert re.match("under way +interrupted +1 pending, 1 interrupted, 1 finished", line)
+        made_up.sweep(copy, {"fuzzy": [1, 2, 3]}, name="under way")
+    assert fuzzy_rllib.list_sweeps(store=copy.folder)[2]["state"] == "finished"
+    assert fuzzy_rllib.list_sweeps(store=store.folder)[2]["statuses"]["finished"] == 1
+
+
+def test_a_stock_server_that_proxies_its_artifacts(team, made_up, name, monkeypatch):
+    monkeypatch.setattr(layout, "TEAM_HEADER", "Not-Sent")
+    sweep = made_up.sweep(team.store, {"fuzzy": [8, None]}, name=name)
+    assert (sweep.runs()[0].score("default", "return"), sweep.checkpoint(sweep.runs()[0])) == (8, b"fuzzy 0")
+    sweep = made_up.sweep(team.store, {"fuzzy": [8, 4]}, name=name)
+    with pytest.raises(InputError, match=r"traceback\.txt .* is missing"):
+        sweep.file(sweep.runs()[1], layout.TRACEBACK)
+
+
+def test_of_two_runs_with_one_identity_the_written_one_stays(store, made_up):
+    first = made_up.sweep(store, {"fuzzy": [8]})
+    tags = {"kind": "run", "status": "running", layout.IDENTITY: first.runs()[0].identity}
+    store.client.create_run(first.experiment_id, tags=tags)
+    assert store.read("demo").runs() == first.runs()
+    with store.writing(first.plan):
+        (stock,) = store.client.search_runs([first.experiment_id], "tags.kind = 'run'")
+    assert stock.info.run_id == first.runs()[0].run_id
 
 
 def test_a_damaged_checkpoint_is_never_trusted(store, made_up):

@@ -58,6 +58,11 @@ def test_teammates_read_each_others_sweeps_and_run_those_shared_with_them(log_in
         made_up.sweep(Store(), {"fuzzy": [1, 2]}, name="adas")
     with pytest.raises(InputError, match="does not let 'bob' do that"):
         Store().open().drop_metrics(run_id, ["validation/return"])
+    theirs, own = Store().read("adas"), made_up.sweep(Store(), {"fuzzy": [8]}, name="bobs")
+    with pytest.raises(InputError, match="does not let 'bob' do that"):
+        theirs.experiment.artifacts(theirs.experiment.summary).write({"plan.json": b""})
+    with pytest.raises(InputError, match="Invalid path"):
+        own.experiment.artifacts(own.experiment.summary).write({"../../../elsewhere": b""})
     type_in("a password for eve")
     assert "Only admin may do that" in command("account", "add", "eve")[2]
     assert "Only an owner of 'adas'" in command("share", "adas", "bob")[2]

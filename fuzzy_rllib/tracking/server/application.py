@@ -1,16 +1,13 @@
-"""What the team server serves: MLflow with its login and proxied artifacts, and one call that it lacks."""
+"""What the team server serves: MLflow with its login and proxied artifacts."""
 
 import logging
 import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.requests import Request
-from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fuzzy_rllib.errors import InputError
@@ -36,6 +33,8 @@ def build(database_url: str, artifacts: Path, first_password: Callable[[], str])
     from mlflow.exceptions import MlflowException
     from mlflow.server import auth, constants, handlers
 
+    from fuzzy_rllib.tracking.server.calls import add_calls
+
     os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
     os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = artifacts.as_uri()
     logging.getLogger(auth.__name__).addFilter(lambda record: "experimental" not in record.getMessage())
@@ -44,38 +43,22 @@ def build(database_url: str, artifacts: Path, first_password: Callable[[], str])
     except MlflowException as error:  # such as a schema that another release of MLflow wrote
         raise InputError(f"Cannot open the database: {hide(error.message)}") from None
     auth.store.init_db(database_url)
-    password = None if auth.store.has_user(auth.auth_config.admin_username) else first_password()
+    password = None if auth.store.has_user(str(auth.auth_config.admin_username)) else first_password()
     auth.auth_config = auth.auth_config._replace(database_uri=database_url, admin_password=password)
 
-    path = f"/api/2.0/mlflow/{layout.DROP_METRICS}"
-    auth.app.add_url_rule(path, view_func=_drop_metrics, methods=["POST"])
-    auth.BEFORE_REQUEST_VALIDATORS[path, "POST"] = auth.validate_can_update_run
+    add_calls()
     try:
         app = auth.create_app()
     except MlflowException as error:
         raise InputError(hide(error.message)) from None
-    app.add_exception_handler(OSError, _explain_full_disk)
+    auth.app.register_error_handler(OSError, _explain_full_disk)
     return _TeamServer(app)
 
 
-def _drop_metrics() -> dict[str, Any]:
-    """Lets a retried run keep its id. MLflow has checked that the caller may write to the run."""
-    from flask import request
-    from mlflow.server import handlers
-    from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric
-    from sqlalchemy import delete
-
-    run_id, keys = request.json["run_id"], request.json["keys"]
-    with handlers._get_tracking_store().ManagedSessionMaker(read_only=False) as session:
-        for table in (SqlMetric, SqlLatestMetric):
-            session.execute(delete(table).where(table.run_uuid == run_id, table.key.in_(keys)))
-    return {}
-
-
-def _explain_full_disk(_: Request, error: Exception) -> PlainTextResponse:
+def _explain_full_disk(error: OSError) -> tuple[dict[str, str], int]:
     if not is_full_disk(error):
         raise error
-    return PlainTextResponse("its disk is full", 507)
+    return {"message": "its disk is full"}, 507
 
 
 class _TeamServer:

@@ -43,7 +43,7 @@ def own_cluster(folder: Path, lock: int) -> Iterator[str]:
     if not folder.exists():
         _create(binaries, folder)
     log = folder.with_suffix(".log")
-    words = [binaries / "postgres", "-D", folder, "-h", "", "-p", "5432", "-k", f'"{folder}"']
+    words = [f"{binaries}/postgres", "-D", str(folder), "-h", "", "-p", "5432", "-k", f'"{folder}"']
     with (
         log.open("ab") as output,
         subprocess.Popen(
@@ -58,12 +58,10 @@ def own_cluster(folder: Path, lock: int) -> Iterator[str]:
     ):
         from sqlalchemy import URL
 
-        ready, deadline = (
-            [binaries / "pg_isready", "-qh", folder, "-p", "5432", "-U", _ROLE],
-            time.monotonic(),
-        )
-        while subprocess.run([*ready, "-d", "postgres"], check=False).returncode:
-            if process.poll() is not None or time.monotonic() > deadline + _START_SECONDS:
+        ready = [f"{binaries}/pg_isready", "-qh", str(folder), "-p", "5432", "-U", _ROLE, "-d", "postgres"]
+        deadline = time.monotonic() + _START_SECONDS
+        while subprocess.run(ready, check=False).returncode:
+            if process.poll() is not None or time.monotonic() > deadline:
                 last_lines = " ".join(log.read_text(errors="replace").splitlines()[-2:])
                 raise InputError(f"PostgreSQL did not start. The end of {log}: {last_lines}")
             time.sleep(0.1)
@@ -77,17 +75,11 @@ def _create(binaries: Path, folder: Path) -> None:
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(0o700)
     os.chown(draft, account.get("user", -1), account.get("group", -1))
-    words = [binaries / "initdb", "-D", draft, "-U", _ROLE, "-E", "UTF8", "--no-locale", "--auth-local=trust"]
-    made = subprocess.run(
-        [*words, "--auth-host=reject"], capture_output=True, text=True, check=False, **account
-    )
+    options = f"-U {_ROLE} -E UTF8 --no-locale --auth-local=trust --auth-host=reject".split()
+    made = subprocess.run([binaries / "initdb", *options, draft], capture_output=True, text=True, **account)
     if made.returncode:
         shutil.rmtree(draft, ignore_errors=True)
-        advice = (
-            " It does not run as root, so other accounts must be able to reach --data."
-            if os.geteuid() == 0
-            else ""
-        )
+        advice = " It runs as `postgres`, which must be able to reach --data." if "user" in account else ""
         raise InputError(f"PostgreSQL cannot create its files: {made.stderr.strip()}.{advice}")
     draft.rename(folder)
 
