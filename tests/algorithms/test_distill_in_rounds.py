@@ -121,7 +121,7 @@ def test_fine_tuning_keeps_the_simplified_form_and_a_seed_ignores_its_cohort():
     assert after.rules == before.rules
     assert torch.equal(after.log_widths == ANY_LOG_WIDTH, before.log_widths == ANY_LOG_WIDTH)
     assert torch.equal(after.consequents == 0, before.consequents == 0)
-    assert torch.equal(*(each.centres[:, None] == each.centres for each in (before, after)))
+    assert torch.equal(*(each.log_widths[:, None] == each.log_widths for each in (before, after)))
     assert after.as_tsk().centres.abs().max() <= 1
 
 

@@ -57,6 +57,7 @@ def test_it_is_plain_cma_es_on_stock_episodes(build):
             over, count = ended or cut, count + 1
         return count
 
+    means = []
     while True:
         scenarios = derived_seeds(4, f"generation {strategy.generation}", 2)
         moves = [strategy.ask() for _ in range(6)]
@@ -64,8 +65,10 @@ def test_it_is_plain_cma_es_on_stock_episodes(build):
         if (steps := steps + sum(lengths)) > 3000:
             break
         strategy.tell([(move, -total) for move, total in zip(moves, lengths, strict=True)])
+        means.append(strategy.mean)
     assert strategy.generation > 1
-    torch.testing.assert_close(finished(algorithm)[0].consequents.detach(), moved(strategy.mean))
+    average = np.average(means, axis=0, weights=[g * (g + 1) * (g + 2) for g in range(1, len(means) + 1)])
+    torch.testing.assert_close(finished(algorithm)[0].consequents.detach(), moved(average))
 
 
 @pytest.mark.parametrize(

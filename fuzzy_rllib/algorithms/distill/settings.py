@@ -21,9 +21,9 @@ class RoundsSettings(EvolvingSettings):
     """The default for a `tsk` student, unless the section has a key that only `dqn` takes."""
     teacher: str
     """The variant to learn from. Each seed learns from the teacher's checkpoint of the same seed."""
-    rounds: Count = 5
+    rounds: Count = 6
     """The teacher drives in the first round and the student in the others. The teacher labels all."""
-    labelled_states: Count = 4096
+    labelled_states: Count = 8192
     """New states in each round. They count as environment steps."""
     labelling_epsilon: Fraction = 0.05
     """The share of random actions while those states are collected."""
@@ -33,9 +33,9 @@ class RoundsSettings(EvolvingSettings):
     """Labelled states per update."""
     offline_lr: Positive = 3e-2
     """Adam's learning rate at the start of a round. It falls to 0 within it."""
-    sparsity: NonNegative = 1e-3
+    sparsity: NonNegative = 5e-4
     """The weight of a `tsk` student's sharp conditions and large slopes in the loss."""
-    tolerance: Fraction = 0.01
+    tolerance: Fraction = 0.003
     """What each kind of simplification may add to the error, where a constant action has an error of 1.
     It is done before each of the last two rounds; with 0, never."""
     env_steps: CountFromZero = 300_000

@@ -13,15 +13,19 @@ from fuzzy_rllib.policies.tsk import OUT_OF_REACH, TSK
 
 Edit = Callable[[], None]
 
+MERGER_ALLOWANCE = 10
+"""In tolerances. A merged set can still move, so the next fit takes back most of what it costs."""
+
 
 @torch.no_grad()
 def simplify(student: TSK, error: Callable[[], float], tolerance: float) -> None:
     """Make the edits of each kind, cheapest first, until they have added `tolerance` to the error."""
-    kinds = [_term_removals]
+    kinds = {_term_removals: tolerance}
     if student.sets == "gaussian":  # a triangle has a floor, so a rule cannot be put out of reach
-        kinds = [_rule_removals, _condition_removals, _set_mergers, *kinds]
-    for kind in kinds:
-        limit = error() + tolerance
+        premises = {_rule_removals: 1, _condition_removals: 1, _set_mergers: MERGER_ALLOWANCE}
+        kinds = {kind: share * tolerance for kind, share in premises.items()} | kinds
+    for kind, allowance in kinds.items():
+        limit = error() + allowance
         for edit in sorted(
             kind(student), key=lambda edit: _tried(student, edit, error, keep_below=-math.inf)
         ):
@@ -57,14 +61,15 @@ def _set_mergers(student: TSK) -> Iterator[Edit]:
 
     def merge(column: int, pair: list[int]) -> None:
         # Rules that share either set already go along.
-        sharing = torch.isin(centres[:, column], centres[pair, column]) & _conditions(student)[:, column]
+        sets = torch.stack([centres[:, column], log_widths[:, column]], dim=1)
+        sharing = (sets[:, None] == sets[pair]).all(-1).any(1)
         for values in (centres, log_widths):
             values[sharing, column] = values[sharing, column].mean()
 
     for column, conditioned in enumerate(_conditions(student).T):
         for pair in map(list, combinations(conditioned.nonzero().flatten().tolist(), 2)):
             gap, ratio = (values[pair, column].diff().abs() for values in (centres, log_widths))
-            if 0 < gap < log_widths[pair, column].exp().min() and ratio < math.log(2):
+            if gap < log_widths[pair, column].exp().min() and ratio < math.log(2):
                 yield partial(merge, column, pair)
 
 

@@ -19,8 +19,10 @@ from fuzzy_rllib.cohort.streams import derived_seeds
 
 STEPS_BETWEEN_PAUSES = 2000
 """For each copy of the environment."""
+RECENCY = 4
+"""The policy is an average of the strategy's means, with weights that grow as generation ** (RECENCY - 1)."""
 UNTRAINED_SIZE = 10.0
-MOST_CORRELATED = 300
+MOST_CORRELATED = 400
 """With more free numbers than this, a full covariance costs more than it can learn, and only scales adapt."""
 
 
@@ -89,6 +91,7 @@ class EvolutionLearner(CohortLearner):
             )
             for seed, count in zip(self.cohort.seeds, self._freedom.counts, strict=True)
         ]
+        self._averages = [np.zeros(count) for count in self._freedom.counts]
         self._asked = [self._ask(position) for position in range(self.stack.size)]
         for position, rankings in enumerate(self._rankings):
             for costs in rankings:
@@ -113,7 +116,10 @@ class EvolutionLearner(CohortLearner):
     def _tell(self, position: int, costs: list[float]) -> None:
         strategy = self._strategies[position]
         strategy.tell(list(zip(self._asked[position], costs, strict=True)))
-        self.block[position] = self._rows(position, strategy.mean[None])[0]
+        # Near an optimum the ranks are mostly luck, so the mean wanders around it. Its average does not.
+        average = self._averages[position]
+        average += (strategy.mean - average) * RECENCY / (strategy.generation + RECENCY - 1)
+        self.block[position] = self._rows(position, average[None])[0]
         self._asked[position] = self._ask(position)
 
     def _rows(self, position: int, moves: np.ndarray) -> Tensor:

@@ -23,7 +23,7 @@ class EvolvingSettings(AlgorithmSettings):
     """Environment steps per seed, rounded up to whole iterations of 1,000."""
     population: Count = Field(24, ge=4)
     """Candidates per generation."""
-    episodes: Count = 2
+    episodes: Count = 4
     """Episodes per candidate. A generation's candidates all meet the same new scenarios."""
     sigma: Positive = 0.3
     """The first spread of the candidates, as a share of the size of the policy's numbers."""

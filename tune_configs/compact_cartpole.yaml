@@ -1,0 +1,16 @@
+# Two rules balance the pole after 2,048 updates. PPO trains them directly; no teacher is needed.
+name: compact_cartpole
+env: CartPole-v1
+seeds: 10
+compile: false
+algorithm: {name: ppo, updates: 2048}
+policy: {name: tsk, rules: 2}
+evaluation: {episodes: 100, validation_episodes: 32, validations: 16}
+variants:
+  fuzzy:
+  linear: {policy: {rules: 1}}
+  neural: {policy: {name: mlp}}
+compare:
+  - {baseline: neural, metric: return, margin: 10}
+  - {name: more than one rule, baseline: linear, variants: fuzzy, metric: return}
+select: {variants: [fuzzy]}
