@@ -34,7 +34,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/.installed-tools: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing into $(VENV), with the tools for tests. The first time, this takes a few minutes."
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[test,lint,cluster,server,box2d,mujoco]'
 	@# It checks the FLL export. It asks for NumPy 1, but the part that the tests use works with NumPy 2.
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps pyfuzzylite
 	@touch $@ $(VENV)/.installed

@@ -6,6 +6,7 @@ holds fewer cores. When it wants more than there is, groups that hold no work as
 
 import json
 import math
+import os
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -15,12 +16,14 @@ from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.experimental import internal_kv
 from ray.util.placement_group import PlacementGroup
 
+from fuzzy_rllib.execution.surroundings import STARTED_BY_HAND
+
 Amounts = dict[str, float]
 
 _SCOUT = "fuzzy-rllib-scout-"
 _FEWEST_SCOUTS = 16  # at once; beyond that, a sweep asks to double its workers
 _SCOUTING_AFTER = 5  # seconds without free room, so that scouts do not stand in the way of workers
-_AUTOSCALER_PATIENCE = 30  # seconds; an autoscaler looks every five
+_AUTOSCALER_PATIENCE = 60  # seconds; an autoscaler looks every five
 
 
 @dataclass(frozen=True)
@@ -83,13 +86,12 @@ class Tenancy:
 
     def can_be_met(self) -> bool:
         """Whether a node has what a worker needs, or an autoscaler starts one when it is asked."""
-        deadline = time.monotonic() + _AUTOSCALER_PATIENCE
+        deadline = time.monotonic() + (0 if STARTED_BY_HAND in os.environ else _AUTOSCALER_PATIENCE)
         while not any(fitting(self._need, node) for node in self.nodes().values()):
-            coming = _nodes_are_coming()
-            if coming and self._scouts:
-                break
-            if coming is None or time.monotonic() > deadline:
+            if time.monotonic() >= deadline:
                 return False
+            if self._scouts and _nodes_are_coming():
+                break
             self._keep_scouts(1)
             time.sleep(1)
         return True
@@ -127,12 +129,10 @@ def _claims() -> list[Claim]:
     ]
 
 
-def _nodes_are_coming() -> bool | None:
-    """None where no autoscaler runs. Ray has two, which report in different places."""
+def _nodes_are_coming() -> bool:
+    """Ray has two autoscalers, which report in different places."""
     if text := internal_kv._internal_kv_get(ray._private.ray_constants.DEBUG_AUTOSCALING_STATUS):
         report = json.loads(text).get("autoscaler_report") or {}
         return bool(report.get("pending_nodes") or report.get("pending_launches"))
     status = get_cluster_status(ray.get_runtime_context().gcs_address)
-    if status.stats.autoscaler_version in (None, "0"):
-        return None
     return bool(status.pending_nodes or status.pending_launches)

@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 _REAL_HOME = "FUZZY_RLLIB_HOME"
+STARTED_BY_HAND = "FUZZY_RLLIB_NO_AUTOSCALER"
+"""Set on the nodes of `fuzzy-rllib cluster`, where no job need wait to see whether a node will come."""
 
 FOR_WORKERS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",  # a user's module may import these two
@@ -40,7 +42,7 @@ def of_a_cluster_node(scratch: Path, token: str) -> dict[str, str]:
     """For a head or a worker node. Its jobs find this Python first."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
-    return inherited | of_any_node(scratch, token) | {"PATH": path}
+    return inherited | of_any_node(scratch, token) | {"PATH": path, STARTED_BY_HAND: "1"}
 
 
 def of_a_job(scratch: Path) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 Tune drops a worker as soon as no trial wants it, and a new one spends seconds importing torch and RLlib. So
 a worker with no order (at start-up, before a teacher ends, between a search's batches) runs a standby trial,
-which gives way to the next order. On a cluster it also gives way to other jobs, and after an idle while.
+which gives way to the next order. On a cluster it is ended for other jobs, and after an idle while.
 """
 
 import os
@@ -20,6 +20,7 @@ from typing import Any
 
 import ray
 from ray import tune
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 
 from fuzzy_rllib.execution.local_ray import start_private_ray
@@ -35,9 +36,10 @@ def serve(command: Connection, scratch: Path) -> None:
     os.environ.update(
         RAY_CHDIR_TO_TRIAL_DIR="0",
         TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
-        TUNE_GLOBAL_CHECKPOINT_S="1000000000",  # MLflow is the record, so Tune's snapshots are never read
         TUNE_MAX_PENDING_TRIALS_PG="1000000000",  # `_Orders` decides
     )
+    # MLflow is the record. No setting stops Tune from saving its first trials, at 20 times their size.
+    TuneController.checkpoint = lambda *_, **__: None
     orders = _Orders(command)
     first = command.recv()
     if on_a_cluster := isinstance(first, Join):
@@ -109,7 +111,8 @@ class _Orders(tune.search.Searcher):
         self.running: dict[str, int] = {}  # trial id -> order number
         self._command, self._sending = command, threading.Lock()
         self._arrived: queue.SimpleQueue[Order] = queue.SimpleQueue()
-        self._standing_by: set[str] = set()
+        self.unstarted: set[str] = set()  # trials of orders that have no worker yet
+        self.standing_by: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its searcher for `Tuner.restore`, which is never used
@@ -131,7 +134,7 @@ class _Orders(tune.search.Searcher):
                     self._arrived.put(order)
 
     def _spare_workers(self) -> int:
-        return self.workers - len(self.running) - len(self._standing_by)
+        return self.workers - len(self.running) - len(self.standing_by)
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         spare = self._spare_workers() > 0
@@ -140,16 +143,24 @@ class _Orders(tune.search.Searcher):
         except queue.Empty:
             if not spare:
                 return None
-            self._standing_by.add(trial_id)
+            self.standing_by.add(trial_id)
             return {"parcel": None}
         self.running[trial_id] = order.number
+        self.unstarted.add(trial_id)
         return {"parcel": Parcel(order.work)}
 
     def gives_way(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return trial_id in self._standing_by and self._spare_workers() < 0
+        """A trial ends only if another will take its worker, which Tune would otherwise keep for ever."""
+        if "result" in result:
+            return self._spare_workers() >= 0
+        return self.is_surplus(trial_id) and bool(self.unstarted)
+
+    def is_surplus(self, trial_id: str) -> bool:
+        return trial_id in self.standing_by and self._spare_workers() < 0
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self._standing_by.discard(trial_id)
+        self.standing_by.discard(trial_id)
+        self.unstarted.discard(trial_id)
 
 
 class _Relay(tune.Callback):
@@ -158,13 +169,20 @@ class _Relay(tune.Callback):
     def __init__(self, orders: _Orders, on_a_cluster: bool) -> None:
         self._orders, self._on_a_cluster = orders, on_a_cluster
 
+    def on_trial_start(self, trial: Trial, **_: Any) -> None:
+        self._orders.unstarted.discard(trial.trial_id)
+
     def on_trial_result(self, trial: Trial, result: dict[str, Any], **_: Any) -> None:
-        tell, running = self._orders.tell, self._orders.running
+        orders, tell, running = self._orders, self._orders.tell, self._orders.running
+        if orders.is_surplus(trial.trial_id) and not result["done"]:
+            orders.standing_by.remove(trial.trial_id)
+            ray.kill(trial.temporary_state.ray_actor)  # which gives its resources back to the cluster
         if "items" in result:
             trial.config["parcel"].take()
             tell(Report(running[trial.trial_id], result.pop("items")))
         if "result" in result:
             tell(Result(running.pop(trial.trial_id), result.pop("result")))
+            orders.standing_by.add(trial.trial_id)  # until it ends, which may be at once
 
     def on_trial_error(self, trial: Trial, **_: Any) -> None:
         if trial.trial_id in self._orders.running:

@@ -36,13 +36,12 @@ class Parcel:
 
 
 def run_trial(start: Start, heads_software: dict[str, str], config: dict[str, Any]) -> None:
-    """Run the config's parcel. Without one, get ready and stand by until stopped."""
+    """Run the config's parcel. Then, or without one, get ready and stand by until stopped."""
     return_home()
     os.chdir(start.directory)
     sys.breakpointhook = _refuse_breakpoint  # Ray's own would wait for a remote debugger, unseen
     if config["parcel"]:
         _run(config["parcel"].take(), heads_software)
-        return
     for module in start.modules:
         importlib.import_module(module)
     while True:
@@ -77,4 +76,4 @@ def _run(work: bytes, heads_software: dict[str, str]) -> None:
         result = pickle.loads(work)(report)
     except (Exception, SystemExit) as error:  # another attempt would only raise it again
         result = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
-    tune.report({"items": pickle.dumps(unsent), "result": pickle.dumps(result), "done": True})
+    tune.report({"items": pickle.dumps(unsent), "result": pickle.dumps(result)})

@@ -1,10 +1,8 @@
 """A client, a head, two workers and the team server on PostgreSQL, each on its own host. One story."""
 
-import importlib
 import json
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -26,23 +24,10 @@ SWEEP = {
 SUBMIT = ["submit", "my sweep.yaml", "--set", "algorithm.epochs=1"]
 
 
-def can_make_hosts():
-    tools = all(map(shutil.which, ["unshare", "nsenter", "ip"])) and any(
-        Path("/usr/lib/postgresql").glob("*")
-    )
-    return (
-        tools and subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode == 0
-    )
-
-
-pytestmark = pytest.mark.skipif(not can_make_hosts(), reason="needs root, iproute2 and PostgreSQL")
-
-
 @pytest.fixture(scope="module")
-def site():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-        hosts = importlib.import_module("hosts")
+def site(hosts):
+    if not any(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+        pytest.skip("needs PostgreSQL")
     with hosts.network("client", "head", "one", "two", "records") as (client, head, one, two, records):
         shutil.copytree(hosts.STUDY, client.work, dirs_exist_ok=True)
         (client.work / "my sweep.yaml").write_text(json.dumps(SWEEP))
