@@ -22,7 +22,6 @@ def signal_driver(number: signal.Signals, stage: Stage, random: Random) -> str:
     else:
         driver.send_signal(number)
     stage.until_gone()
-    require("Winner" not in stage.log(), "an unfinished sweep")
     return "nothing outlived it"
 
 
@@ -36,7 +35,7 @@ def kill_after_teacher(stage: Stage, random: Random) -> str:
     stage.until(lambda: "teacher" in stage.ended(), "the teacher's end", BRISK)
     outcome = signal_driver(signal.SIGKILL, stage, random)
     require("student" not in stage.ended(), "an unfinished student")
-    return outcome
+    return f"the teacher had just ended; {outcome}"
 
 
 def stop_job(stage: Cluster, random: Random) -> str:

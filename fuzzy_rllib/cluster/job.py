@@ -18,9 +18,9 @@ _LOGIN = [f"MLFLOW_TRACKING_{part}" for part in ("URI", "USERNAME", "PASSWORD", 
 
 def take_request(address: str) -> Request:
     """Read it from the head's memory, where it then no longer is."""
-    from ray._raylet import GcsClient
+    import ray
 
-    head = GcsClient(address=os.environ["RAY_ADDRESS"])
+    head = ray._raylet.GcsClient(address=os.environ["RAY_ADDRESS"])
     if (text := head.internal_kv_get(address.encode(), None)) is None:
         raise InputError("The job's request has expired or was used before. Submit the sweep again.")
     head.internal_kv_del(address.encode(), False, None)

@@ -24,7 +24,8 @@ class Shipment:
 
     @classmethod
     def of(cls, plan: Plan, sweep: Path) -> Self:
-        folder, files, digests = sweep.parent, {sweep.name: sweep}, {}
+        folder, files = sweep.parent, {sweep.name: sweep}
+        digests: dict[str, str] = {}
         kinds = {
             (each.settings["env"]["id"], each.settings["policy"]["name"]): each.settings
             for each in plan.variants

@@ -188,8 +188,9 @@ class _Relay(tune.Callback):
         if trial.trial_id in self._orders.running:
             trial.config["parcel"].take()
             error = pickle.loads(Path(file).read_bytes()) if (file := trial.pickled_error_file) else None
+            details = Path(trial.error_file).read_text() if trial.error_file else ""
             with_its_node = self._on_a_cluster and _tells_of_a_lost_node(error)
-            self._orders.tell(Lost(self._orders.running.pop(trial.trial_id), str(error), with_its_node))
+            self._orders.tell(Lost(self._orders.running.pop(trial.trial_id), details, with_its_node))
 
 
 def _tells_of_a_lost_node(error: Exception | None) -> bool:

@@ -8,6 +8,8 @@ import sys
 import time
 import traceback
 from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
 from typing import Any, Self
 
 from ray import tune
@@ -19,6 +21,8 @@ from fuzzy_rllib.records import Failure
 
 _REPORT_INTERVAL = 0.5  # seconds; a report waits for Tune's answer
 _STANDBY_INTERVAL = 0.05
+
+_first_directory = cache(Path.cwd)
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Parcel:
 def run_trial(start: Start, heads_software: dict[str, str], config: dict[str, Any]) -> None:
     """Run the config's parcel. Then, or without one, get ready and stand by until stopped."""
     return_home()
-    os.chdir(start.directory)
+    os.chdir(_first_directory() / start.directory)  # wherever an earlier trial's code has gone
     sys.breakpointhook = _refuse_breakpoint  # Ray's own would wait for a remote debugger, unseen
     if config["parcel"]:
         _run(config["parcel"].take(), heads_software)
