@@ -3,13 +3,13 @@ name: compact_cartpole
 env: CartPole-v1
 seeds: 10
 compile: false
-algorithm: {name: ppo, updates: 2048}
+algorithm: {name: ppo, updates: 2048, epochs: 1, lr: 0.02}
 policy: {name: tsk, rules: 2}
-evaluation: {episodes: 100, validation_episodes: 32, validations: 16}
+evaluation: {episodes: 100, validation_episodes: 100, validations: 16}
 variants:
   fuzzy:
   linear: {policy: {rules: 1}}
-  neural: {policy: {name: mlp}}
+  neural: {policy: {name: mlp}, algorithm.lr: 1e-3}
 compare:
   - {baseline: neural, metric: return, margin: 10}
   - {name: more than one rule, baseline: linear, variants: fuzzy, metric: return}
