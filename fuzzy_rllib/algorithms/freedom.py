@@ -32,8 +32,8 @@ class Freedom:
         self._index = torch.stack(
             [nn.functional.pad(row, (1, 0)).unique(return_inverse=True)[1][1:] for row in rows]
         )
-        self.counts: list[int] = self._index.amax(1).tolist()
-        """How many free numbers each seed has."""
+        self.counts: list[int] = self._index.amax(1).clamp(min=1).tolist()
+        """How many free numbers each seed has; at least one, even where a diverged `tsk` has no rule left."""
         self.reach = laid_out(members, _reach)
         """How far from 0 each number may go, [seeds, n]."""
 

@@ -26,7 +26,7 @@ from fuzzy_rllib.policies.fql import FuzzyQ
 from fuzzy_rllib.policies.linked import LinkedRules
 from fuzzy_rllib.policies.scaling import INPUT_LIMIT, InputScale
 from fuzzy_rllib.policies.sets import widths_from
-from fuzzy_rllib.policies.tsk import TSK
+from fuzzy_rllib.policies.tsk import TSK, CommandTSK
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def rule_system(policy: nn.Module, task: Task) -> RuleSystem | None:
     elif hasattr(policy, "as_tsk"):
         tsk = policy.as_tsk()  # type: ignore[operator]
         shape, tables = tsk.sets, [_tsk_table(tsk, task)]
-        if (commands := _as_commands(tables[0].consequents, task)) is not None:
+        sharpness = policy.sharpness if isinstance(policy, CommandTSK) else 1.0
+        if (commands := _as_commands(tables[0].consequents / sharpness, task)) is not None:
             readout, tables = (
                 "nearest_value",
                 [replace(tables[0], consequents=commands, outputs=action_names(actions))],

@@ -92,18 +92,15 @@ class CommandTSK(TSK):
         commands = self.middle + self.reach * super().forward(obs)
         return (self.sharpness * self.actuator(commands)).to(obs.dtype)
 
-    def contributions(self, obs: Tensor) -> Tensor:
-        return self.sharpness * super().contributions(obs)
-
     def as_tsk(self) -> TSK:
         return self.subset(range(self.rules))
 
     def subset(self, rules: Sequence[int]) -> TSK:
-        """With a score for each action, in proportion to the outputs."""
+        """With a score for each action."""
         kept, consequents = super().subset(rules), self.consequents.detach()[list(rules)]
         scores = self.reach * consequents * self.actuator.gain[:, None]
         scores[..., 0] = self.actuator(self.middle + self.reach * consequents[..., 0])
-        kept.consequents = nn.Parameter(scores.to(consequents.dtype))
+        kept.consequents = nn.Parameter((self.sharpness * scores).to(consequents.dtype))
         return kept
 
 

@@ -1,6 +1,7 @@
 import copy
 import math
 
+import gymnasium
 import numpy as np
 import pytest
 import torch
@@ -12,6 +13,8 @@ from fuzzy_rllib.algorithms.distill.targets import Choices, Commands
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import train
 from fuzzy_rllib.analysis.settings import EvaluationSettings
+from fuzzy_rllib.cohort.rollouts import Diverged
+from fuzzy_rllib.cohort.streams import derived_seeds
 from fuzzy_rllib.deploy.extraction import rule_system
 from fuzzy_rllib.deploy.wording import rule_texts
 from fuzzy_rllib.envs.describing import describe
@@ -27,6 +30,26 @@ from fuzzy_rllib.sweep.variant import VariantSettings
 PENDULUM = EnvSettings(id="Pendulum-v1", kwargs={"max_episode_steps": 25})
 DAMPER = EnvSettings(id="fuzzy_rllib/MassSpringDamper-v0", kwargs={"max_episode_steps": 25})
 SHORT = {"teacher": "t", "rounds": 3, "labelled_states": 200, "round_updates": 150, "offline_batch_size": 64}
+
+
+class Fragile(gymnasium.Env):
+    """The state is the last action, but for seed 0's first round, where it is `shock`."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,), np.float32)
+
+    def __init__(self, shock):
+        self.shock = shock
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shocked = seed in derived_seeds(0, "round 0", 1)
+        return np.float32(self.np_random.uniform(-1, 1, 1)), {}
+
+    def step(self, action):
+        return np.float32([self.shock]) if self.shocked else action, -abs(action[0]), False, False, {}
+
+
+gymnasium.register("Fragile-v0", Fragile, max_episode_steps=20)
 
 
 def students(env, teacher, policy, seeds, **settings):
@@ -132,3 +155,18 @@ def test_a_network_can_be_the_student():
     torch.testing.assert_close(
         trained.checkpoint.policy(obs), torch.tensor([[0.4], [-0.45]]), atol=0.05, rtol=0
     )
+
+
+@pytest.mark.parametrize("shock", ["nan", "3e38"])
+def test_a_seed_that_diverges_while_labelling_leaves_the_others_to_finish(shock):
+    env = EnvSettings(id="Fragile-v0", kwargs={"shock": shock})
+    settings = {"rounds": 2, "round_updates": 5, "env_steps": 1000, "population": 4}
+    diverged, sound = students(env, MLPSettings(hidden=[]), TSKSettings(rules=2), [0, 1], **settings)
+    assert isinstance(diverged.stopped_by, Diverged)
+    assert (sound.stopped_by, sound.env_steps) == (None, 1400)
+
+
+def test_a_commands_rules_give_the_same_scores_when_written_out():
+    policy, obs = TSKSettings(output="command").build(describe(DAMPER)), torch.eye(3)
+    torch.testing.assert_close(policy.as_tsk()(obs), policy(obs))
+    torch.testing.assert_close(policy.contributions(obs).sum(1), policy(obs))

@@ -17,6 +17,7 @@ from fuzzy_rllib.algorithms.freedom import Freedom
 from fuzzy_rllib.algorithms.modules import PolicyModule
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.adam import BlockAdam
+from fuzzy_rllib.cohort.rollouts import Diverged
 from fuzzy_rllib.cohort.streams import stream, uniforms
 from fuzzy_rllib.policies.sets import widths_from
 from fuzzy_rllib.policies.tsk import TSK
@@ -55,11 +56,19 @@ class CohortRounds(evolution.CohortEvolution):
             obs = torch.cat(visited, dim=1)
             targets = torch.stack([self._imitation.targets(each) for each in torch.cat(outputs, dim=1)])
             units = torch.stack([self._imitation.error_of_a_constant(each) for each in targets])
+            self._stop_unless_finite(obs.square(), "the labelled states have no finite spread")
+            self._stop_unless_finite(targets, "the teacher's outputs are not finite")
             self._reshape_rules(number, obs, targets, units)
             self._fit(number, backward, obs, targets, units)
         self.runner.envs.cover(obs.numpy())
         self.offline_env_steps, self.offline_updates = obs.shape[1], settings.total_updates()
         return True
+
+    def _stop_unless_finite(self, values: Tensor, otherwise: str) -> None:
+        """values: [seeds, states, n]. Clustering such a seed's would raise, and fail its whole cohort."""
+        for position, finite in enumerate(values.sum((1, 2)).isfinite().tolist()):
+            if not finite:
+                self.runner.envs.stop(position, Diverged(otherwise))
 
     def _reshape_rules(self, number: int, obs: Tensor, targets: Tensor, units: Tensor) -> None:
         """Before a round's fit: place each seed's rules in the first, and simplify them in the last."""
