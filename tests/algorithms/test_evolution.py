@@ -6,9 +6,11 @@ import torch
 
 from fuzzy_rllib.algorithms.evolution import algorithm as evolution
 from fuzzy_rllib.algorithms.evolution.settings import EvolutionSettings
+from fuzzy_rllib.cohort.state import Misfit
 from fuzzy_rllib.cohort.streams import derived_seeds
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.controller import Controller
+from fuzzy_rllib.policies.mlp import MLPSettings
 from fuzzy_rllib.sweep.variant import VariantSettings
 
 LINEAR = {"name": "tsk", "rules": 1}
@@ -65,7 +67,7 @@ def test_it_is_plain_cma_es_on_stock_episodes(build):
         if (steps := steps + sum(lengths)) > 3000:
             break
         strategy.tell([(move, -total) for move, total in zip(moves, lengths, strict=True)])
-        means.append(strategy.mean)
+        means.append(strategy.mean.copy())
     assert strategy.generation > 1
     average = np.average(means, axis=0, weights=[g * (g + 1) * (g + 2) for g in range(1, len(means) + 1)])
     torch.testing.assert_close(finished(algorithm)[0].consequents.detach(), moved(average))
@@ -100,3 +102,34 @@ def test_an_unknown_objective_and_an_oversized_generation_are_refused(build):
         VariantSettings.model_validate(
             {"env": "Ledge-v0", "policy": LINEAR, "algorithm": SHORT | {"episodes": 1000}}
         )
+    with pytest.raises(ValueError, match="is 1,000, and the limit is 512"):
+        EvolutionSettings(population=1000, episodes=1)
+    with pytest.raises(InputError, match="is 6,035,976, and the limit is 5,000,000"):
+        EvolutionSettings().check(cohort.task, MLPSettings(hidden=[500, 499]))
+
+
+def test_a_budget_that_finishes_no_generation_is_an_error_and_the_curve_counts_generations(build):
+    env = {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 100}}  # 1,200 steps a generation
+    too_short, enough = (build(env, SHORT | {"env_steps": steps}, LINEAR) for steps in (1000, 3000))
+    finished(too_short), finished(enough)
+    assert "1,000 steps did not finish one generation of 12" in str(too_short.runner.envs.stopped[0])
+    assert (enough.runner.envs.stopped, enough.take_statistics()["generations"]) == ({}, [2])
+
+
+def test_a_strategy_that_overflows_starts_anew(build):
+    learner = build("Ledge-v0", SHORT | {"population": 24}, LINEAR | {"order": 0}).learner
+    learner.start(trained=False)
+    for _ in range(150):  # the further the better, so the steps grow without end
+        learner.update(0, (-learner.candidates(0).sum(1)).tolist())
+    assert 1e20 < learner.block.sum() < np.inf
+
+
+def test_a_strategy_that_is_retraced_differently_is_not_resumed(build, monkeypatch):
+    env = {"id": "CartPole-v1", "kwargs": {"max_episode_steps": 20}}
+    first, second = (build(env, SHORT | {"env_steps": 1}, LINEAR) for _ in range(2))
+    finished(first)
+    second.set_state(first.get_state())
+    eigh = np.linalg.eigh  # another processor may well give the opposite eigenvectors
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: (eigh(matrix)[0], -eigh(matrix)[1]))
+    with pytest.raises(Misfit, match="cannot be retraced"):
+        second.set_state(first.get_state())

@@ -129,6 +129,18 @@ def test_a_student_resumes_its_fine_tuning():
     assert (resumed.resumptions, resumed.results) == ([Resumption([0, 1], 30)], whole.results)
 
 
+def test_a_student_of_rounds_goes_on_from_its_imitation_into_fine_tuning(ppo):
+    teachers = {seed: result[0].checkpoint for seed, result in ppo.results.items()}
+    rounds = {"name": "distill", "teacher": "teacher", "rounds": 2, "labelled_states": 16, "round_updates": 5}
+    rounds |= {"tolerance": 0.1, "population": 4, "episodes": 2}
+    imitated = attempt("Drift-v0", rounds | {"env_steps": 0}, teachers=teachers)
+    whole = attempt("Drift-v0", rounds | {"env_steps": 2000}, teachers=teachers)
+    for stored, steps in ((imitated.at(0), 0), (whole.at(1000), 1000)):
+        resumed = attempt("Drift-v0", rounds | {"env_steps": 2000}, TSK, [1], stored, teachers=teachers)
+        assert resumed.resumptions == [Resumption([1], steps, continued=not steps)]
+        assert resumed.results == whole.of(1)
+
+
 def test_seeds_go_on_from_different_steps_or_from_none_and_can_be_interrupted_again(ppo):
     stored = {0: ppo.at(30)[0], 2: ppo.at(90)[2]}
     second = attempt("Drift-v0", PPO, seeds=(0, 1, 2), stored=stored)

@@ -15,7 +15,9 @@ from fuzzy_rllib.algorithms.freedom import Freedom, laid_out
 from fuzzy_rllib.algorithms.modules import PolicyModule
 from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.cohort.stack import Stack
+from fuzzy_rllib.cohort.state import Misfit
 from fuzzy_rllib.cohort.streams import derived_seeds
+from fuzzy_rllib.errors import InputError
 
 STEPS_BETWEEN_PAUSES = 2000
 """For each copy of the environment."""
@@ -24,6 +26,10 @@ RECENCY = 4
 UNTRAINED_SIZE = 10.0
 MOST_CORRELATED = 400
 """With more free numbers than this, a full covariance costs more than it can learn, and only scales adapt."""
+LONGEST_MOVE = 1e32
+"""What `cmaes` accepts. A strategy that goes further starts anew from its policy."""
+
+Strategy = cmaes.CMA | cmaes.SepCMA
 
 
 def _act(member: PolicyModule, obs: Tensor) -> Tensor:
@@ -79,23 +85,15 @@ class EvolutionLearner(CohortLearner):
     def start(self, trained: bool) -> None:
         """Centre the strategies on the origin, and take them through the generations so far."""
         self.block.copy_(self.origin)
-        settings, members = self.cohort.algorithm, [self.stack.member(at) for at in range(self.stack.size)]
+        members = [self.stack.member(position) for position in range(self.stack.size)]
         self._freedom = Freedom(members)
         self._units = laid_out(members, partial(_unit, trained))
-        self._strategies = [
-            (cmaes.CMA if count <= MOST_CORRELATED else cmaes.SepCMA)(
-                np.zeros(count),
-                settings.sigma,
-                seed=derived_seeds(seed, "strategy", 1)[0],
-                population_size=settings.population,
-            )
-            for seed, count in zip(self.cohort.seeds, self._freedom.counts, strict=True)
-        ]
         self._averages = [np.zeros(count) for count in self._freedom.counts]
-        self._asked = [self._ask(position) for position in range(self.stack.size)]
+        self._strategies = [self._new_strategy(position, generation=0) for position in range(self.stack.size)]
+        self._asked = [_ask(strategy) for strategy in self._strategies]
         for position, rankings in enumerate(self._rankings):
-            for costs in rankings:
-                self._tell(position, costs)
+            for generation, costs in enumerate(rankings, 1):
+                self._tell(position, generation, costs)
 
     def generation(self, position: int) -> int:
         return len(self._rankings[position])
@@ -107,25 +105,40 @@ class EvolutionLearner(CohortLearner):
     def update(self, position: int, costs: list[float], **kwargs: Any) -> None:
         """Move a seed's strategy, and with it its policy, towards the candidates of least cost."""
         self._rankings[position].append(costs)
-        self._tell(position, costs)
+        self._tell(position, self.generation(position), costs)
 
-    def _ask(self, position: int) -> np.ndarray:
-        strategy = self._strategies[position]
-        return np.stack([strategy.ask() for _ in range(strategy.population_size)])
+    def _new_strategy(self, position: int, generation: int) -> Strategy:
+        settings, mean = self.cohort.algorithm, self._averages[position]
+        return (cmaes.CMA if len(mean) <= MOST_CORRELATED else cmaes.SepCMA)(
+            mean.copy(),
+            settings.sigma,
+            seed=derived_seeds(self.cohort.seeds[position], "strategy", generation + 1)[-1],
+            population_size=settings.population,
+        )
 
-    def _tell(self, position: int, costs: list[float]) -> None:
-        strategy = self._strategies[position]
+    def _tell(self, position: int, generation: int, costs: list[float]) -> None:
+        strategy, average = self._strategies[position], self._averages[position]
         strategy.tell(list(zip(self._asked[position], costs, strict=True)))
+        try:
+            self._asked[position] = _ask(strategy)
+        except (OverflowError, np.linalg.LinAlgError):  # as after a thousand generations of ties
+            strategy = self._strategies[position] = self._new_strategy(position, generation)
+            self._asked[position] = _ask(strategy)
         # Near an optimum the ranks are mostly luck, so the mean wanders around it. Its average does not.
-        average = self._averages[position]
-        average += (strategy.mean - average) * RECENCY / (strategy.generation + RECENCY - 1)
+        average += (strategy.mean - average) * RECENCY / (generation + RECENCY - 1)
         self.block[position] = self._rows(position, average[None])[0]
-        self._asked[position] = self._ask(position)
 
     def _rows(self, position: int, moves: np.ndarray) -> Tensor:
         spread = self._freedom.spread(position, torch.from_numpy(moves).float())
         reach = self._freedom.reach[position]
         return (self.origin[position] + self._units[position] * spread).clamp(-reach, reach)
+
+
+def _ask(strategy: Strategy) -> np.ndarray:
+    moves = np.stack([strategy.ask() for _ in range(strategy.population_size)])
+    if not (np.abs(moves) < LONGEST_MOVE).all():  # true for NaN
+        raise OverflowError
+    return moves
 
 
 def _unit(trained: bool, name: str, values: Tensor) -> Tensor:
@@ -160,10 +173,30 @@ class CohortEvolution(CohortAlgorithm):
                 learner.update(position, contest.costs(position))
                 self.runner.field(position, learner.candidates(position))
                 contest.begin(position, learner.generation(position))
+        if self.finished and not self.offline_updates:
+            self._fail_the_untrained()
+
+    def take_statistics(self) -> dict[str, list[float]]:
+        generations = [float(self.learner.generation(at)) for at in range(self.learner.stack.size)]
+        return super().take_statistics() | {"generations": generations}
 
     def restored(self) -> None:
         if self.runner.envs.steps:
+            policies = self.learner.block.clone()
             self._start()
+            # Eigenvectors that round differently give other candidates than those that were ranked.
+            if not torch.equal(self.learner.block, policies):
+                raise Misfit("holds a strategy that cannot be retraced here")
+
+    def _fail_the_untrained(self) -> None:
+        contest = self.runner.envs
+        message = (
+            f"{contest.steps:,} steps did not finish one generation of {contest.shape[1]:,} episodes, so "
+            "nothing was learned. Raise `env_steps`, or lower `population`, `episodes` or their length."
+        )
+        for position in range(self.learner.stack.size):
+            if not self.learner.generation(position):
+                contest.stop(position, InputError(message))
 
     def _start(self) -> None:
         self.learner.start(trained=self.offline_updates > 0)

@@ -14,6 +14,10 @@ from fuzzy_rllib.settings import Count, CountFromZero, Positive
 ITERATION_STEPS = 1000
 MOST_EPISODES = 4096
 """In a generation. Each takes a copy of the environment."""
+MOST_CANDIDATES = 512
+"""Updating a covariance takes up to 2.5 MB for each."""
+MOST_NUMBERS = 5_000_000
+"""In one seed's candidates together."""
 
 
 class EvolvingSettings(AlgorithmSettings):
@@ -34,10 +38,16 @@ class EvolvingSettings(AlgorithmSettings):
     def _generation_fits(self) -> Self:
         if (episodes := self.population * self.episodes) > MOST_EPISODES:
             raise ValueError(f"population x episodes is {episodes:,}, and the limit is {MOST_EPISODES:,}")
+        if self.population > MOST_CANDIDATES:
+            raise ValueError(f"population is {self.population:,}, and the limit is {MOST_CANDIDATES}")
         return self
 
     def check(self, task: Task, policy: PolicySettings) -> None:
         check_trainable(self.name, task, policy)
+        if (numbers := self.population * policy.parameters_in(policy.outline(task))) > MOST_NUMBERS:
+            raise InputError(
+                f"`population` x the policy's parameters is {numbers:,}, and the limit is {MOST_NUMBERS:,}"
+            )
         if unknown := [name for name in self.objective if name not in task.metrics]:
             raise InputError(f"`objective` names `{unknown[0]}`; the metrics are {', '.join(task.metrics)}")
 
