@@ -1,7 +1,7 @@
 """Evolution for a cohort: each seed has a strategy of its own, and all candidates play as one stack."""
 
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import cmaes
 import numpy as np
@@ -29,7 +29,7 @@ MOST_CORRELATED = 400
 LONGEST_MOVE = 1e32
 """What `cmaes` accepts. A strategy that goes further starts anew from its policy."""
 
-Strategy = cmaes.CMA | cmaes.SepCMA
+Strategy: TypeAlias = cmaes.CMA | cmaes.SepCMA
 
 
 def _act(member: PolicyModule, obs: Tensor) -> Tensor:
