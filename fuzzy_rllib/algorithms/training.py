@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from fuzzy_rllib.algorithms.snapshots import Report, Resuming, Saved, Timekeeper, by_moment
 from fuzzy_rllib.algorithms.spec import CohortSpec
@@ -29,7 +30,8 @@ def repeatable_arithmetic() -> Iterator[None]:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(threads)

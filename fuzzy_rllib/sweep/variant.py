@@ -92,10 +92,12 @@ def _refuse_bare_switches(layer: Layer, location: Location, value: Any) -> None:
 
 def lacked_keys(layer: Layer, over: Layer) -> set[tuple[str, str]]:
     """The (section, key) pairs of `over` that the resulting algorithm or policy has no setting for."""
-    merged = overlay(layer, over)
     lacked = set()
     for section in over.keys() & {"algorithm", "policy"}:
         try:
+            # A teacher's `lr` must not turn a student of `distill` to the method that has one.
+            asked = {(section, key) for key in over[section] if key not in ("name", "fine_tuning")}
+            merged = overlay(layer, without(over, asked))
             own = {*section_class(merged, section).model_fields, *layer.get(section, ())}
         except (InputError, TypeError):
             continue  # reported when the variant is validated

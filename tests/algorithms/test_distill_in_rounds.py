@@ -84,6 +84,11 @@ def test_dqn_fine_tuning_of_continuous_actions_names_the_way_out():
         DistillSettings(teacher="t").check(describe(PENDULUM), MLPSettings())
 
 
+def test_dqn_refuses_rules_that_cannot_hold_action_values():
+    with pytest.raises(InputError, match="`output: command` cannot hold"):
+        DistillSettings(teacher="t").check(describe(DAMPER), TSKSettings(output="command"))
+
+
 def test_targets_do_not_depend_on_the_scale_of_the_teachers_scores():
     scores = torch.tensor([[0.0, 1.0, -5.0], [3.0, 0.0, -1.0]])  # leads of 1 and 3
     expected = softmax(1.5 * scores.numpy(), axis=1)

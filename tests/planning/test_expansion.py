@@ -72,6 +72,13 @@ def test_set_wins_over_every_variant_that_has_the_setting_and_names_stay_true(va
     assert {tuple(run.seed for run in variant.runs) for variant in variants.values()} == {(7, 9)}
 
 
+def test_setting_a_teachers_rate_does_not_change_its_students_method(variants_of):
+    text = "variants: {teacher: {}, student: {algorithm: {name: distill, teacher: teacher}, policy: tsk}}"
+    variants = variants_of(text, "algorithm.lr=1e-4")
+    assert setting(variants, "algorithm", "lr") == {"teacher": 1e-4, "student": None}
+    assert variants["student"].settings["algorithm"]["fine_tuning"] == "evolution"
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_set_can_swap_a_policy_in_either_order(variants_of, order):
     variants = variants_of("", *["policy.name=mlp", "policy.hidden=[3]"][::order])

@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from fuzzy_rllib.algorithms.dqn.settings import QLearningSettings
 from fuzzy_rllib.algorithms.evolution.settings import EvolvingSettings
@@ -46,11 +46,21 @@ class RoundsSettings(EvolvingSettings):
     revision = 1
     config = "fuzzy_rllib.algorithms.distill.rounds:cohort_config"
 
+    @field_validator("fine_tuning", mode="before")
+    @classmethod
+    def _names_both_methods(cls, method: Any) -> Any:
+        if method != "evolution":
+            raise ValueError("should be `evolution` or `dqn`")
+        return method
+
     def teacher_variant(self) -> str:
         return self.teacher
 
     def total_updates(self) -> int:
         return self.rounds * self.round_updates
+
+    def total_effort(self) -> float:
+        return self.effort(self.rounds * self.labelled_states + self.total_env_steps(), self.total_updates())
 
 
 class DistillSettings(QLearningSettings):
@@ -93,7 +103,7 @@ class DistillSettings(QLearningSettings):
     def kind_for(cls, section: dict[str, Any], policy: str | None) -> type[Settings]:
         ours = cls.model_fields.keys() - RoundsSettings.model_fields.keys()
         default = "evolution" if policy == "tsk" and not ours & section.keys() else "dqn"
-        return RoundsSettings if section.get("fine_tuning", default) != "dqn" else cls
+        return cls if section.get("fine_tuning", default) == "dqn" else RoundsSettings
 
     def check(self, task: Task, policy: PolicySettings) -> None:
         if not isinstance(task.actions, DiscreteActions):

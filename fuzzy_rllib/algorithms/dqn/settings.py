@@ -48,6 +48,8 @@ class QLearningSettings(PenaltySettings, GradientSettings):
     def check(self, task: Task, policy: PolicySettings) -> None:
         if not isinstance(task.actions, DiscreteActions):
             raise InputError("DQN needs discrete actions, and this environment's are continuous; use `ppo`")
+        if getattr(policy, "output", None) == "command" and policy.name == "tsk":
+            raise InputError("DQN learns a value for each action, which `output: command` cannot hold")
         super().check(task, policy)
         self.penalty(task)
 

@@ -64,7 +64,7 @@ class EvolvingSettings(AlgorithmSettings):
         return 0
 
     def effort(self, env_steps: int, updates: int) -> float:
-        return updates + env_steps / 100
+        return env_steps / 100
 
 
 class EvolutionSettings(EvolvingSettings):
