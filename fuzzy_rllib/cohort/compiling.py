@@ -90,7 +90,7 @@ def compiled(function: Callable[..., Tensor], examples: Sequence[Tensor]) -> Com
     examples = [example.clone() for example in examples]
     graph = make_fx(lambda *tensors: (function(*tensors),), decomposition_table=_REPLACEMENTS)(*examples)
     library = _library(graph, examples)
-    run = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run  # type: ignore[call-arg]
+    run = torch._C._aoti.AOTIModelContainerRunnerCpu(str(library), 1).run
     return lambda tensors: run(tensors)[0].clone()  # the library overwrites its result in the next call
 
 

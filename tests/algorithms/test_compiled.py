@@ -27,7 +27,7 @@ PPO = {
     "env": {"id": "Pendulum-v1", "kwargs": {"max_episode_steps": 20}},
     "algorithm": {"name": "ppo", "env_steps": 222, "rollout_steps": 74, "num_envs": 2, "minibatch_size": 37}
     | {"epochs": 2, "critic_hidden": []},
-    "policy": {"name": "mlp", "hidden": [33]},
+    "policy": {"name": "mlp", "hidden": [33], "activation": "tanh"},
 }
 DQN = {
     "env": {"id": "CartPole-v1", "kwargs": {"max_episode_steps": 20}},
