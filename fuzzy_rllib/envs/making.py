@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import warnings
 from dataclasses import replace
 
 import gymnasium
@@ -13,6 +14,9 @@ from fuzzy_rllib.envs.classic_arrays import ARRAY_FORMS
 from fuzzy_rllib.envs.gymnasium_batch import CLASSIC_CONTROL, ClassicControlBatch, GymnasiumBatch
 from fuzzy_rllib.envs.settings import EnvSettings
 from fuzzy_rllib.errors import InputError
+
+# Nothing here renders. Set once, since each change of the filters makes Python repeat all other warnings.
+warnings.filterwarnings("ignore", ".*metadata doesn't include `render_modes`", module="gymnasium")
 
 
 def make_env(env: EnvSettings) -> gymnasium.Env:

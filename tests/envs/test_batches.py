@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -198,6 +200,16 @@ def test_wrappers_and_overridden_steps_of_an_array_plant_still_run(monkeypatch):
 
 def test_only_the_time_limit_wraps_an_environment():
     assert str(make_env(EnvSettings(id="Acrobot-v1"))) == "<TimeLimit<AcrobotEnv<Acrobot-v1>>>"
+
+
+def test_metadata_without_render_modes_gives_no_warning():
+    program = """
+import gymnasium
+from fuzzy_rllib.envs.making import EnvSettings, make_env
+gymnasium.register("Own-v0", type("Own", (gymnasium.Env,), {"metadata": {"action_unit": "A"}}))
+make_env(EnvSettings(id="Own-v0"))
+"""  # in a process of its own, since pytest replaces the filters
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr == b""
 
 
 def test_the_array_plant_in_the_manual_passes_the_checker_and_runs_as_arrays(monkeypatch):
