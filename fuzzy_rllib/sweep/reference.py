@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from fuzzy_rllib.algorithms.distill.settings import RoundsSettings
+from fuzzy_rllib.algorithms.distill.settings import DistillSettings, RoundsSettings
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
 from fuzzy_rllib.analysis.settings import EvaluationSettings
 from fuzzy_rllib.envs.settings import EnvSettings, InputSettings
@@ -37,8 +37,9 @@ _PAGE: dict[str, type[BaseModel]] = {
     "The file": SweepFile,
     "`env`": EnvSettings,
     "An entry of `env.inputs`": InputSettings,
-    **{f"`algorithm`: `{name}`": settings for name, settings in ALGORITHMS.items()},
+    **{f"`algorithm`: `{name}`": settings for name, settings in ALGORITHMS.items() if name != "distill"},
     "`algorithm`: `distill` with `fine_tuning: evolution`": RoundsSettings,
+    "`algorithm`: `distill` with `fine_tuning: dqn`": DistillSettings,
     **{f"`policy`: `{name}`": settings for name, settings in POLICIES.items()},
     "`policy`: `module:Class`": UserPolicySettings,
     "`evaluation`": EvaluationSettings,
@@ -143,8 +144,8 @@ def _rows(definition: Schema) -> Iterator[str]:
 def _type_name(field: Schema) -> str:
     if options := field.get("anyOf") or field.get("oneOf"):
         return " or ".join(_type_name(option) for option in options if option.get("type") != "null")
-    if "enum" in field:
-        return ", ".join(f"`{value}`" for value in field["enum"])
+    if "enum" in field or "const" in field:
+        return ", ".join(f"`{value}`" for value in field.get("enum") or [field["const"]])
     if field.get("type") == "array":
         return "pair" if "prefixItems" in field else "list"
     kind = field.get("type", "object")

@@ -41,7 +41,7 @@ def test_an_editor_marks_mistakes(editor, mistake):
 
 
 def test_the_examples_in_the_manual_plan(plan_of):
-    for page in ("sweep-file.md", "search.md"):
+    for page in ("../README.md", "sweep-file.md", "search.md", "evolving.md"):
         blocks = (DOCS / page).read_text("utf-8").split("```yaml\n")[1:]
         examples = [block.partition("```")[0] for block in blocks]
-        assert all(plan_of(example).variants for example in examples if "my_plant" not in example)
+        assert all(plan_of(example).variants for example in examples if 'id: "my_plant' not in example)
