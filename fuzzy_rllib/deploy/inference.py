@@ -1,7 +1,5 @@
 """What a `RuleSystem` computes, rule by rule, in NumPy: to explain it, and to try it without some rules."""
 
-from collections.abc import Iterator
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +44,19 @@ def _log_memberships(
     return np.log(np.maximum(1 - distance, MIN_MEMBERSHIP))
 
 
+def _premise_tree(premises: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """From each rule's sets [variables, rules], a level for each variable: every node's parent and set.
+
+    Rules that begin alike share nodes, so a grid has hardly more nodes than rules. The leaves are the rules.
+    """
+    levels, nodes = [], np.zeros(premises.shape[1], int)
+    for chosen in premises[:-1]:
+        size = chosen.max() + 1
+        distinct, nodes = np.unique(nodes * size + chosen, return_inverse=True)
+        levels.append(np.divmod(distinct, size))
+    return [*levels, (nodes, premises[-1])]
+
+
 class _Group:
     """`x` is [N, measured variables]. `kept`, bool [N, rules], says which rules take part; None is all."""
 
@@ -54,20 +65,24 @@ class _Group:
         self.sources = np.array([variable.source for variable in self.variables])
         self.limits = np.transpose([variable.limits or (-np.inf, np.inf) for variable in self.variables])
         self.sets = [_set_table(variable) for variable in self.variables]
-        self.premises = np.array([rule.premise for rule in group.rules]).T  # [variables, rules]
+        self.tree = _premise_tree(np.array([rule.premise for rule in group.rules]).T[: len(self.variables)])
         self.consequents = group.consequents()
 
-    def _conditions(self, x: np.ndarray) -> Iterator[np.ndarray]:
-        """For each measured variable, the logarithm of each rule's membership, [N, rules]."""
-        for variable, sets, values, chosen in zip(
-            self.variables, self.sets, x.T, self.premises, strict=False
+    def _joined(self, x: np.ndarray, join: np.ufunc) -> np.ndarray:
+        """The logarithms of each rule's memberships, joined over the variables, [N, rules]."""
+        joined = None  # [nodes, N]
+        for variable, sets, values, (parents, chosen) in zip(
+            self.variables, self.sets, x.T, self.tree, strict=True
         ):
-            yield _log_memberships(self.shape, variable.range, sets, values)[:, chosen]
+            own = _log_memberships(self.shape, variable.range, sets, values).T.take(chosen, axis=0)
+            joined = own if joined is None else join(joined.take(parents, axis=0), own, out=own)
+        assert joined is not None
+        return joined.T
 
     def coverage(self, x: np.ndarray) -> np.ndarray:
         if len(self.consequents) == 1:  # a lone rule applies everywhere alike
             return np.ones(len(x))
-        return np.exp(reduce(np.minimum, self._conditions(x)).max(axis=1))
+        return np.exp(self._joined(x, np.minimum).max(axis=1))
 
     def outputs(self, x: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
         rules, outputs, terms = self.consequents.shape
@@ -79,11 +94,14 @@ class _Group:
         return Shares(firing, firing[..., None] * np.einsum("rot,nt->nro", self.consequents, self._terms(x)))
 
     def _firing(self, x: np.ndarray, kept: np.ndarray | None) -> np.ndarray:
-        log_strength = reduce(np.add, self._conditions(x))
+        log_strength = self._joined(x, np.add)
         if kept is not None:
             log_strength[~kept] = -np.inf
-        strength = np.exp(log_strength - log_strength.max(axis=1, keepdims=True))
-        return strength / strength.sum(axis=1, keepdims=True)
+        # In place: for a large grid, fresh memory costs as much as the arithmetic.
+        log_strength -= log_strength.max(axis=1, keepdims=True)
+        strength = np.exp(log_strength, out=log_strength)
+        strength /= strength.sum(axis=1, keepdims=True)
+        return strength
 
     def _terms(self, x: np.ndarray) -> np.ndarray:
         return np.concatenate([np.ones_like(x[..., :1]), x], axis=-1)[..., : self.consequents.shape[-1]]
