@@ -6,8 +6,8 @@ import time
 from contextlib import suppress
 from random import Random
 
-from chaos_stages import BRISK, Cluster, OneMachine, Stage
-from hosts import join, wait_for
+from chaos_stages import BRISK, SEEDS, Cluster, OneMachine, Stage
+from hosts import join
 
 
 def require(holds: object, what: str, log: str = "") -> None:
@@ -113,8 +113,12 @@ def start_two_sweeps(stage: OneMachine, random: Random) -> str:
 
 
 def damage_snapshots(stage: Stage, random: Random) -> str:
-    stage.until(stage.unfinished_snapshots, "a snapshot", BRISK * 4)
-    wait_for(lambda: stage.unfinished_snapshots(older_than=1.5), "a snapshot to be stored whole")
+    def fresh() -> bool:  # an old one may belong to a run whose turn comes last
+        return len(stage.unfinished_snapshots(since=began)) >= SEEDS
+
+    began = time.time()
+    stage.until(fresh, "a cohort's snapshots", BRISK * 4)
+    time.sleep(2)  # for the tags that make them count
     signal_driver(signal.SIGKILL, stage, random)
     snapshots = stage.unfinished_snapshots()
     for path in snapshots:

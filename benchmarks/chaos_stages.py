@@ -13,6 +13,7 @@ from hosts import Command, Host, wait_for
 from fuzzy_rllib.tracking.server.throwaway import ThrowawayServer
 
 BRISK, SLOW = 0.005, 0.5  # seconds a step; a cohort has about 350
+SEEDS = 3
 PARTS = 20  # the sweep's search trials and variants
 _ENDED = re.compile(r"^ *\d+:\d\d  (?:(\S+, trial \d+) \(|(\S+) ended;)", re.MULTILINE)
 
@@ -67,7 +68,7 @@ class Stage(ABC):
     def training(self) -> list[tuple[Host, int]]:
         """The workers that are inside the plant now, with their process ids."""
         pulses = [(host, pulse) for host in self.workers for pulse in host.home.glob("pulse-*")]
-        beating = [(host, int(pulse.name[6:])) for host, pulse in pulses if _age(pulse) < 1]
+        beating = [(host, int(pulse.name[6:])) for host, pulse in pulses if _changed(pulse) > time.time() - 1]
         return [(host, pid) for host, pid in beating if psutil.pid_exists(pid)]
 
     def until(self, condition: Callable[[], object], what: str, pace: float = SLOW) -> None:
@@ -89,11 +90,11 @@ class Stage(ABC):
         self.ended()
         wait_for(lambda: not self.leftovers(), "the end of the driver's processes", seconds=120)
 
-    def unfinished_snapshots(self, older_than: float = 0) -> list[Path]:
+    def unfinished_snapshots(self, since: float = 0) -> list[Path]:
         return [
             path
             for path in self.artifacts.glob("**/snapshot.safetensors")
-            if not path.with_name("checkpoint.safetensors").exists() and _age(path) >= older_than
+            if not path.with_name("checkpoint.safetensors").exists() and _changed(path) > since
         ]
 
     def audit(self) -> dict:
@@ -152,11 +153,11 @@ def audit(host: Host, tracking_uri: str) -> dict:
     return json.loads(host.python("audit.py", "chaos", tracking_uri).finish().out)
 
 
-def _age(path: Path) -> float:
+def _changed(path: Path) -> float:
     try:
-        return time.time() - path.stat().st_mtime
+        return path.stat().st_mtime
     except FileNotFoundError:  # a snapshot of a run that has just ended
-        return -1
+        return 0
 
 
 def _running(host: Host, words: str) -> list[psutil.Process]:

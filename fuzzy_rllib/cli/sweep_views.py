@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import sys
 from typing import Any
 
 import typer
@@ -10,6 +11,7 @@ from fuzzy_rllib.answers.tables import as_text, printable, table_of
 from fuzzy_rllib.answers.wording import counted, number
 from fuzzy_rllib.cli.answers import print_comparison
 from fuzzy_rllib.sweep.problems import listed
+from fuzzy_rllib.tracking.faults import StoreError
 from fuzzy_rllib.tracking.store import Store
 
 _WIDEST_ALIGNED_COMMAND = 70
@@ -35,12 +37,17 @@ def print_plan(plan: dict[str, Any]) -> None:
 def print_ending(summary: dict[str, Any], sweep: str, overrides: list[str], store: Store) -> None:
     """The comparison, then the commands that lead on from it."""
     name, problems = summary["name"], summary["problems"]
-    print_comparison(store.read(name))
+    try:
+        print_comparison(store.read(name))
+    except StoreError as error:
+        print(f"The sweep is stored, but its comparison cannot be shown now. {error}", file=sys.stderr)
     if summary["model"]:
         print(printable(f"It is registered as {summary['model']}"))
     commands = {
         "the report, with curves and rules": _command("report", name, "--out", "report.html", *store.flags),
-        "every run, in MLflow": shlex.join(["fuzzy-rllib", "ui", *store.flags]),
+        "every run, in MLflow": shlex.join(["fuzzy-rllib", "ui", *store.flags])
+        if store.folder
+        else store.uri,
     }
     if len(problems) < summary["runs"]:
         commands["the winner, ready to deploy"] = _command("pull", name, "--out", "policy", *store.flags)

@@ -4,8 +4,9 @@ import ipaddress
 import json
 import os
 import socket
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -27,6 +28,13 @@ from fuzzy_rllib.execution.surroundings import of_a_cluster_node
 
 HEAD_PORT = 6379
 _OBJECT_STORE_BYTES = 512 * 2**20  # only checkpoints pass through it; the default is 30% of memory
+_AGENTS_PORTS = [
+    "dashboard-agent-listen-port",
+    "dashboard-agent-grpc-port",
+    "metrics-export-port",
+    "runtime-env-agent-port",
+]
+_START_SECONDS = 180  # Ray's own 30 are too few for a crowded machine
 
 
 @dataclass(frozen=True)
@@ -101,9 +109,13 @@ def _start(
         "num-gpus": 0,
         "resources": json.dumps(custom),
         "object-store-memory": _OBJECT_STORE_BYTES,
-        "dashboard-agent-listen-port": 0,  # so that several nodes fit on one machine
     }
-    for _ in range(ATTEMPTS):  # Ray gives up on a start that takes it 30 s
+    for _ in range(ATTEMPTS):  # a free port may be taken meanwhile
+        with ExitStack() as held:  # left to choose, agents get only seconds to tell their ports
+            options |= {
+                name: held.enter_context(socket.create_server((host, 0))).getsockname()[1]
+                for name in _AGENTS_PORTS
+            }
         ray = Guarded(f"{__name__}:_serve", partial(of_a_cluster_node, token=token))
         try:
             with suppress(EOFError, OSError):
@@ -127,6 +139,7 @@ def _serve(command: Connection, scratch: Path) -> None:
     host, arguments = command.recv()
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(host)  # in this process alone
     ray._private.services.node_ip_address_from_perspective = lambda *_: host  # would aim a socket at 8.8.8.8
+    ray._private.services.get_node = partial(_patiently, ray._private.services.get_node)
     scripts.get_ray_client_dependency_error = ImportError  # no option turns Ray Client's open port off
     try:
         scripts.start.main([*arguments, f"--temp-dir={scratch}"], standalone_mode=False)
@@ -139,6 +152,15 @@ def _serve(command: Connection, scratch: Path) -> None:
     else:
         command.send(None)
         os.wait()  # for any of Ray's processes
+
+
+def _patiently(find_node: Callable[..., object], *arguments: object) -> object:
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(RuntimeError):  # it has yet to register
+            return find_node(*arguments)
+        time.sleep(0.2)
+    return find_node(*arguments)
 
 
 def _only_address() -> str:

@@ -23,6 +23,8 @@ class Resources(Settings):
     @field_validator("memory", mode="wrap")
     @classmethod
     def _has_a_unit(cls, given: Any, parse: Any) -> ByteSize | None:
+        if isinstance(given, str) and given.endswith("i"):  # 2Gi, as Kubernetes writes it
+            given += "B"
         if (memory := parse(given)) is not None and memory < _LEAST_MEMORY:
             raise ValueError("should be 1 MB or more, written with its unit, such as 2 GB")
         return memory

@@ -49,6 +49,7 @@ def test_resources_change_no_run():
     plain = make_plan("quickstart")
     asking = make_plan("quickstart", ["resources={cpus: 2, memory: 1.5 GB, custom: {licence: 1}}"])
     assert asking.resources.for_ray() == {"CPU": 2, "memory": 1_500_000_000, "licence": 1}
+    assert Resources(memory="2Gi").memory == 2**31
     assert asking.variants == plain.variants
     assert "resources" not in plain.model_dump()
 
