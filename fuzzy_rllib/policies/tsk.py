@@ -51,9 +51,12 @@ class TSK(RuleBase):
         """How many have not been removed."""
         return int((self.centres[:, 0] < OUT_OF_REACH).sum())
 
+    def log_strengths(self, x: Tensor, centres: Tensor, widths: Tensor) -> Tensor:
+        """Of the rules with these sets, at x [N, 1, obs_dim] and before normalising, [N, rules]."""
+        return log_membership(self.sets, x, centres, widths).sum(-1)
+
     def _firing(self, x: Tensor) -> Tensor:
-        memberships = log_membership(self.sets, x[:, None], self.centres, widths_from(self.log_widths))
-        return memberships.sum(-1).softmax(-1)
+        return self.log_strengths(x[:, None], self.centres, widths_from(self.log_widths)).softmax(-1)
 
     def forward(self, obs: Tensor) -> Tensor:
         x = self.scale(obs)

@@ -1,12 +1,13 @@
 """Takes out of a rule base what it can do without: rules, conditions, look-alike sets and terms."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations
+from unittest import mock
 
 import torch
+from torch import Tensor
 
 from fuzzy_rllib.policies.sets import ANY_LOG_WIDTH, MIN_WIDTH
 from fuzzy_rllib.policies.tsk import OUT_OF_REACH, TSK
@@ -24,20 +25,37 @@ def simplify(student: TSK, error: Callable[[], float], tolerance: float) -> None
     if student.sets == "gaussian":  # a triangle has a floor, so a rule cannot be put out of reach
         premises = {_rule_removals: 1, _condition_removals: 1, _set_mergers: MERGER_ALLOWANCE}
         kinds = {kind: share * tolerance for kind, share in premises.items()} | kinds
-    for kind, allowance in kinds.items():
-        limit = error() + allowance
-        for edit in sorted(
-            kind(student), key=lambda edit: _tried(student, edit, error, keep_below=-math.inf)
-        ):
-            _tried(student, edit, error, keep_below=limit)
-        _put_removed_last(student)
+    with mock.patch.object(student, "log_strengths", _Remembered(student.log_strengths)):
+        for kind, allowance in kinds.items():
+            limit = error() + allowance
+            for edit in sorted(kind(student), key=partial(_tried, student, error, -math.inf)):
+                _tried(student, error, limit, edit)
+            _put_removed_last(student)
 
 
-def _tried(student: TSK, edit: Edit, error: Callable[[], float], keep_below: float) -> float:
-    before = copy.deepcopy(student.state_dict())
+class _Remembered:
+    """`TSK.log_strengths`, computed anew only for the rules whose sets have changed. An edit changes few."""
+
+    def __init__(self, log_strengths: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
+        self._compute = log_strengths
+        self._x = self._sets = self._strengths = torch.empty(0)
+
+    def __call__(self, x: Tensor, centres: Tensor, widths: Tensor) -> Tensor:
+        sets = torch.cat([centres, widths], dim=1)
+        if not torch.equal(x, self._x):
+            self._strengths = self._compute(x, centres, widths)
+        elif len(changed := (sets != self._sets).any(1).nonzero().flatten()):
+            self._strengths[:, changed] = self._compute(x, centres[changed], widths[changed])
+        self._x, self._sets = x, sets
+        return self._strengths
+
+
+def _tried(student: TSK, error: Callable[[], float], keep_below: float, edit: Edit) -> float:
+    before = [(values, values.clone()) for values in student.parameters()]
     edit()
     if not (after := error()) < keep_below:
-        student.load_state_dict(before)
+        for values, earlier in before:
+            values.copy_(earlier)
     return after
 
 
@@ -82,7 +100,7 @@ def _term_removals(student: TSK) -> Iterator[Edit]:
     )
 
 
-def _conditions(student: TSK) -> torch.Tensor:
+def _conditions(student: TSK) -> Tensor:
     """Which rule still asks about which input, [rules, inputs]."""
     return (student.centres < OUT_OF_REACH) & (student.log_widths < ANY_LOG_WIDTH)
 
