@@ -77,4 +77,4 @@ def _html(overview: Overview, rendered: dict[str, list[_Rendered]]) -> str:
 def _winners_rules(overview: Overview) -> RuleListing | None:
     if overview.winner is None or overview.winner.run.rules is None:
         return None
-    return RuleListing.model_validate_json(overview.sweep.file(overview.winner.run, RULES))
+    return overview.sweep.parsed(overview.winner.run, RULES, RuleListing.model_validate_json)

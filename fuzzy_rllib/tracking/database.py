@@ -66,7 +66,7 @@ class Database:
             locations = sql.execute(f"{query} WHERE key = ?", [layout.FORMAT]).fetchall()
         for (old,) in locations:
             new = f"{(self.path.parent / layout.ARTIFACTS).as_uri()}/{old.rsplit('/', 1)[-1]}"
-            if new != old:
+            if new != old and old.startswith("file:"):  # else a server that shares the file keeps them
                 self._relocate(old, new)
 
     def _relocate(self, old: str, new: str) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 FOUNDER_SECONDS = 5
 """How long the command that created an experiment has to give it its summary run."""
 _LONGEST_VALUE = 6000  # MLflow cuts longer parameters and tags, with a warning
+_LONGEST_NAME = 250  # of a run; PostgreSQL refuses a longer one
 
 
 class Experiment:
@@ -108,10 +109,8 @@ class Experiment:
         """Of two runs with one identity, the one that was written to has more tags."""
         if layout.IDENTITY not in entry.tags:
             return
-        entries, identity = (
-            self._entries.setdefault(entry.tags.get(layout.KIND, ""), {}),
-            entry.tags[layout.IDENTITY],
-        )
+        entries = self._entries.setdefault(entry.tags.get(layout.KIND, ""), {})
+        identity = entry.tags[layout.IDENTITY]
         known = entries.setdefault(identity, entry)
         if known.run_id != entry.run_id:
             if replace and len(entry.tags) > len(known.tags):
@@ -161,7 +160,9 @@ def _birth_tags(backend: Backend, kind: layout.Kind, identity: str) -> dict[str,
 
 def _storable(texts: Mapping[str, str]) -> dict[str, str]:
     """An error's message can hold anything, but a database takes neither NUL nor half a character."""
-    return {
-        key: text.encode(errors="backslashreplace").decode().replace("\0", "\\0")[:_LONGEST_VALUE]
-        for key, text in texts.items()
-    }
+
+    def storable(key: str, text: str) -> str:
+        longest = _LONGEST_NAME if key == layout.NAME else _LONGEST_VALUE
+        return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")[:longest]
+
+    return {key: storable(key, text) for key, text in texts.items()}

@@ -29,7 +29,8 @@ _ADD_RUN = """
     INSERT INTO runs (run_uuid, experiment_id, user_id, start_time, artifact_uri, status, lifecycle_stage,
         source_type, source_name, source_version, entry_point_name)
     VALUES (?, ?, ?, ?, ?, 'RUNNING', 'active', 'UNKNOWN', '', '', '')"""
-_ADD_PARAM = "INSERT OR IGNORE INTO params (run_uuid, key, value) VALUES (?, ?, ?)"
+_UNLESS_THERE = "ON CONFLICT DO NOTHING"  # OR IGNORE would also drop a row that a later schema refuses
+_ADD_PARAM = f"INSERT INTO params (run_uuid, key, value) VALUES (?, ?, ?) {_UNLESS_THERE}"
 
 
 class Folder(Backend):
@@ -64,8 +65,8 @@ class Folder(Backend):
     def create_experiment(self, name: str, tags: Mapping[str, str]) -> bool:
         with self._writing() as sql:
             created = sql.execute(
-                "INSERT OR IGNORE INTO experiments (name, artifact_location, lifecycle_stage, creation_time,"
-                " last_update_time) VALUES (:name, :location, 'active', :now, :now)",
+                "INSERT INTO experiments (name, artifact_location, lifecycle_stage, creation_time,"
+                f" last_update_time) VALUES (:name, :location, 'active', :now, :now) {_UNLESS_THERE}",
                 {"name": name, "location": (self._artifacts / _folder_name(name)).as_uri(), "now": now()},
             )
             if created.rowcount:
@@ -229,7 +230,7 @@ def _apply(sql: sqlite3.Connection, run_id: str, change: Change) -> None:
     sql.executemany("DELETE FROM tags WHERE run_uuid = ? AND key = ?", rows(zip(change.removed_tags)))
     sql.executemany(_ADD_PARAM, rows(change.params.items()))
     points = [(key, value, step, change.time) for key, value, step in change.metrics]
-    sql.executemany(f"INSERT OR IGNORE INTO metrics {_METRIC}", rows(points))
+    sql.executemany(f"INSERT INTO metrics {_METRIC} {_UNLESS_THERE}", rows(points))
     latest = {point[0]: point for point in sorted(points, key=lambda point: point[2])}
     sql.executemany(f"INSERT INTO latest_metrics {_METRIC} {_KEEP_LATEST}", rows(latest.values()))
     sql.executemany("REPLACE INTO tags (run_uuid, key, value) VALUES (?, ?, ?)", rows(change.tags.items()))

@@ -9,14 +9,15 @@ from dataclasses import dataclass, field, replace
 from statistics import StatisticsError, fmean
 from typing import TYPE_CHECKING, Literal
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import CurvePoint, Plan, PlannedRun, Status, Table, Variant
 from fuzzy_rllib.search.records import Search, SearchTrial
 from fuzzy_rllib.tracking import layout, searches
-from fuzzy_rllib.tracking.backend import Entry
+from fuzzy_rllib.tracking.backend import Entry, Result
 from fuzzy_rllib.tracking.experiment import Experiment
+from fuzzy_rllib.tracking.files import read_file, read_files
 from fuzzy_rllib.tracking.lease import live_writer
 
 if TYPE_CHECKING:
@@ -114,23 +115,25 @@ class StoredSweep:
 
     def curve(self, run: StoredRun) -> list[CurvePoint]:
         """The learning curve of a run whose training has ended."""
-        return _CURVE.validate_json(self.file(run, layout.CURVE)) if run.weights_sha256 else []
+        return self.parsed(run, layout.CURVE, _CURVE.validate_json) if run.weights_sha256 else []
 
     def curves(self, variant: str) -> dict[int, list[CurvePoint]]:
         """By seed."""
         runs = self._runs_by_seed(variant)
         trained = [run for run in runs.values() if run.weights_sha256]
-        files = self._files(trained, lambda _: layout.CURVE)
-        return {seed: _CURVE.validate_json(files[seed]) if seed in files else [] for seed in runs}
+        curves = self._files(trained, lambda _: layout.CURVE, _CURVE.validate_json)
+        return {seed: curves.get(seed, []) for seed in runs}
 
     def tables(self, variant: str) -> dict[int, dict[str, Table]]:
         """What the variant's analyses measured of each scored run, by seed and name."""
         scored = [run for run in self.runs(variant) if run.scored]
-        files = self._files(scored, lambda run: layout.tables_path(run.evaluation_identity))
-        return {seed: json.loads(text) for seed, text in files.items()}
+        return self._files(scored, lambda run: layout.tables_path(run.evaluation_identity), json.loads)
 
     def file(self, run: StoredRun, name: str) -> bytes:
-        return read_artifact(self.experiment, self._entry(run), name)
+        return self.parsed(run, name, bytes)
+
+    def parsed(self, run: StoredRun, name: str, parse: Callable[[bytes], Result]) -> Result:
+        return read_file(self.experiment, self._entry(run), name, parse)
 
     def search_trials(self, search: Search) -> list[SearchTrial]:
         return searches.read_trials(self.experiment, search)
@@ -139,27 +142,21 @@ class StoredSweep:
         if variant not in self._runs:
             runs = {run.seed: self._unscored(variant, run) for run in self.variant(variant).runs}
             scored = [run for run in runs.values() if run.scored]
-            for seed, text in self._files(
-                scored, lambda run: layout.scores_path(run.evaluation_identity)
-            ).items():
-                run = runs[seed]
-                validation, test = _scores(self._entry(run), run.evaluation_identity, text)
-                runs[seed] = replace(run, validation=validation, test=test)
+            scores = self._files(scored, lambda run: layout.scores_path(run.evaluation_identity), _scores)
+            for seed, (validation, test) in scores.items():
+                runs[seed] = replace(runs[seed], validation=validation, test=test)
             self._runs[variant] = runs
         return self._runs[variant]
 
     def _entry(self, run: StoredRun) -> Entry:
         return self.experiment.entries("run")[run.identity]
 
-    def _files(self, runs: list[StoredRun], path_of: Callable[[StoredRun], str]) -> dict[int, bytes]:
+    def _files(
+        self, runs: list[StoredRun], path_of: Callable[[StoredRun], str], parse: Callable[[bytes], Result]
+    ) -> dict[int, Result]:
         """One file of each of a variant's runs, by seed."""
-        places = [(self._entry(run).artifact_uri, path_of(run)) for run in runs]
-        files = {}
-        for run, content in zip(runs, self.experiment.backend.read_files(places), strict=True):
-            if content is None:
-                raise _damaged(self._entry(run), path_of(run), "missing")
-            files[run.seed] = content
-        return files
+        contents = read_files(self.experiment, [(self._entry(run), path_of(run)) for run in runs], parse)
+        return {run.seed: content for run, content in zip(runs, contents, strict=True)}
 
     def _unscored(self, variant: str, planned: PlannedRun) -> StoredRun:
         run = StoredRun(variant, planned.seed, planned.identity, planned.evaluation_identity)
@@ -201,7 +198,7 @@ def _with_plan(experiment: Experiment) -> StoredSweep | None:
         return None
     try:
         plan = Plan.model_validate_json(experiment.artifacts(summary).read(layout.PLAN))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValidationError):  # the next `run` stores it again
         return None
     return StoredSweep(experiment, plan)
 
@@ -224,25 +221,23 @@ def read_checkpoint(experiment: Experiment, identity: str) -> bytes | None:
     entry = experiment.entries("run").get(identity)
     if entry is None or layout.TRAINING not in entry.tags:
         return None
-    checkpoint = read_artifact(experiment, entry, layout.CHECKPOINT)
     training = layout.TrainingTag.model_validate_json(entry.tags[layout.TRAINING])
-    if hashlib.sha256(checkpoint).hexdigest() != training.checkpoint_sha256:
-        raise _damaged(entry, layout.CHECKPOINT, "damaged")
-    return checkpoint
+
+    def verified(checkpoint: bytes) -> bytes:
+        if hashlib.sha256(checkpoint).hexdigest() != training.checkpoint_sha256:
+            raise ValueError("another digest")
+        return checkpoint
+
+    return read_file(experiment, entry, layout.CHECKPOINT, verified)
 
 
 def read_scores(experiment: Experiment, entry: Entry, evaluation_identity: str) -> _Scores:
-    return _scores(
-        entry, evaluation_identity, read_artifact(experiment, entry, layout.scores_path(evaluation_identity))
-    )
+    return read_file(experiment, entry, layout.scores_path(evaluation_identity), _scores)
 
 
-def _scores(entry: Entry, evaluation_identity: str, text: bytes) -> _Scores:
+def _scores(text: bytes) -> _Scores:
     """The file is strict JSON, with null for NaN."""
-    try:
-        scores = json.loads(text)
-    except ValueError:
-        raise _damaged(entry, layout.scores_path(evaluation_identity), "damaged") from None
+    scores = json.loads(text)
     validation = {
         condition: {metric: _number(value) for metric, value in metrics.items()}
         for condition, metrics in scores["validation"].items()
@@ -262,19 +257,5 @@ def scenario_mean(values: list[float]) -> float:
         return math.nan
 
 
-def read_artifact(experiment: Experiment, entry: Entry, path: str) -> bytes:
-    try:
-        return experiment.artifacts(entry).read(path)
-    except FileNotFoundError:
-        raise _damaged(entry, path, "missing") from None
-
-
 def _number(value: float | None) -> float:
     return math.nan if value is None else float(value)
-
-
-def _damaged(entry: Entry, path: str, fault: str) -> InputError:
-    return InputError(
-        f"{path} of {entry.tags[layout.NAME]!r} (run {entry.run_id}) is {fault}. Restore the store's"
-        " artifacts, or delete that run in MLflow's UI and run the sweep again."
-    )

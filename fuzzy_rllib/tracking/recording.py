@@ -158,9 +158,8 @@ def curve_values(curve: list[CurvePoint], first: int = 0) -> Iterator[Value]:
     for index, point in enumerate(curve):
         for name, value in point.values.items():
             for prefix, step in (((), point.env_steps), ((layout.BY_UPDATES,), point.updates)):
-                if (
-                    place := (_curve_key(prefix, name), step)
-                ) not in taken:  # updates stand still in a warm-up
+                place = _curve_key(prefix, name), step
+                if place not in taken:  # updates stand still in a warm-up
                     taken.add(place)
                     if index >= first:
                         yield place[0], value, step

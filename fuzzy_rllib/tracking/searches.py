@@ -5,6 +5,7 @@ from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.arranging import folder_run, parameters_of
 from fuzzy_rllib.tracking.credentials import hide
 from fuzzy_rllib.tracking.experiment import Experiment
+from fuzzy_rllib.tracking.files import read_files
 
 _TRIAL = "trial.json"
 _STATES = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
@@ -39,8 +40,5 @@ def read_trials(experiment: Experiment, search: Search) -> list[SearchTrial]:
     entries = (
         experiment.entries("proposal").get(f"{search.identity}/{number}") for number in range(search.trials)
     )
-    return [
-        SearchTrial.model_validate_json(experiment.artifacts(entry).read(_TRIAL))
-        for entry in entries
-        if entry and layout.STATUS in entry.tags
-    ]
+    stored = [(entry, _TRIAL) for entry in entries if entry and layout.STATUS in entry.tags]
+    return read_files(experiment, stored, SearchTrial.model_validate_json)

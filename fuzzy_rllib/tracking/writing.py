@@ -164,9 +164,8 @@ class SweepWriter:
     def close(self, release: Callable[[], None], longest_silence: float) -> None:
         def last_job() -> None:
             try:
-                if not isinstance(
-                    self._backlog.fault, StoreError
-                ):  # else the store has less than is known here
+                store_failed = isinstance(self._backlog.fault, StoreError)
+                if not store_failed:  # else it has less than is known here
                     with self._experiment.backend.together():
                         self._recorder.interrupt_running()
             finally:

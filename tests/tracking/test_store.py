@@ -335,6 +335,12 @@ def test_every_page_of_runs_is_read_and_any_number_of_points_is_sent(team, made_
     assert history(sweep, sweep.runs()[0], "vs_updates/train/loss") == [(step, step) for step in range(501)]
 
 
+def test_a_name_longer_than_postgresql_takes_is_cut_only_in_mlflows_pages(team, made_up, name):
+    variant = "fuzzy/" + "setting=1," * 30
+    (run,) = made_up.sweep(team.store, {variant: [8]}, name=name).runs()
+    assert (run.variant, run.score("default", "return")) == (variant, 8)
+
+
 def test_any_name_can_be_stored(store, made_up):
     conditions = ["wind=3 [m/s]", "wind=3 (m/s)", "..", "é" * 300]
     variant = made_up.variant('it\'s "=1" OR %', seeds=1, conditions=conditions)
