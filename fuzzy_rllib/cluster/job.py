@@ -53,10 +53,17 @@ def carry_out(request: Request, store: Store) -> dict[str, Any]:
         from fuzzy_rllib.running.completing import complete
 
         if not store.folder:
-            store.check()
+            _check_server(store)
         sweep = Path(request.sweep).absolute()
         _check_code(request, sweep)
         return complete(sweep, request.overrides, store, pool, False, lambda: print(request.acceptance))
+
+
+def _check_server(store: Store) -> None:
+    from fuzzy_rllib.tracking.connecting import ignore_credentials_file
+
+    ignore_credentials_file()  # as with the head's variables
+    store.check()
 
 
 def _check_code(request: Request, sweep: Path) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+import mlflow.utils.credentials
 import requests
 from mlflow.exceptions import MlflowException
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import MlflowHostCreds, http_request
 
 from fuzzy_rllib.tracking import layout
-from fuzzy_rllib.tracking.credentials import hide
+from fuzzy_rllib.tracking.credentials import hide, keep_secret
 from fuzzy_rllib.tracking.faults import Away, Forbidden, Missing, Rejected, StoreError
 
 if TYPE_CHECKING:
@@ -31,7 +32,13 @@ def credentials_for(store: "Store") -> MlflowHostCreds:
     if store.login:
         credentials.username = store.login.user
         credentials.password = store.login.password or credentials.password
+    keep_secret(credentials.password)
     return credentials
+
+
+def ignore_credentials_file() -> None:
+    """For a process that acts for someone else. No setting keeps MLflow from reading the file."""
+    mlflow.utils.credentials._get_credentials_path = lambda: os.devnull
 
 
 class Connection:

@@ -2,8 +2,11 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, unquote
+
+from fuzzy_rllib.errors import InputError
 
 ADMIN_PASSWORD = "MLFLOW_AUTH_ADMIN_PASSWORD"
 DATABASE_URL = "FUZZY_RLLIB_DATABASE_URL"
@@ -11,7 +14,9 @@ DATABASE_URL = "FUZZY_RLLIB_DATABASE_URL"
 _VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN", "RAY_AUTH_TOKEN", ADMIN_PASSWORD)
 _ADDRESSES = ("MLFLOW_TRACKING_URI", DATABASE_URL)
 _SHORTEST_SECRET = 6  # blanking a shorter one would garble ordinary words, and so give it away
-_typed_passwords: set[str] = set()
+_WITH_LOGIN = re.compile(r"([\w+]+:/+)?+([^/:]*)(?::(.*))?@(.*)", re.DOTALL)
+_PORT_OR_HOST_THEN_PATH = re.compile(r"(.*:)?\d+/|.*@.*/")
+_secrets: set[str] = set()
 
 
 class Login(NamedTuple):
@@ -27,19 +32,29 @@ class Login(NamedTuple):
 
 def split_login(address: str) -> tuple[str, Login | None]:
     """The address without its `user:password@`. People paste passwords with `/`, `@` or `#` unescaped."""
-    parts = re.fullmatch(r"([\w+]+:/+)?(.*)@(.*)", address, re.DOTALL)
+    parts = _WITH_LOGIN.fullmatch(address)
     if parts is None:
         return address, None
-    user, _, password = parts[2].partition(":")
-    _typed_passwords.update((password, unquote(password)))
-    return (parts[1] or "") + parts[3], Login(unquote(user), unquote(password))
+    scheme, user, password, rest = parts.groups("")
+    keep_secret(password, unquote(password))
+    if _PORT_OR_HOST_THEN_PATH.match(password):  # a wrong guess would send the login to another host
+        raise InputError(
+            "The address can be read in two ways. Write / in a password as %2F, and @ in a path as %40."
+        )
+    return scheme + rest, Login(unquote(user), unquote(password))
+
+
+def keep_secret(*secrets: str | None) -> None:
+    """From now on, `hide` blanks these too."""
+    _secrets.update(filter(None, secrets))
 
 
 def hide(text: str) -> str:
     """The text without the login of any address in it, and without any secret that this process was given."""
     for name in _ADDRESSES:
-        split_login(os.environ.get(name, ""))
-    secrets = _typed_passwords | {os.environ.get(name, "") for name in _VARIABLES}
+        with suppress(InputError):
+            split_login(os.environ.get(name, ""))
+    secrets = _secrets | {os.environ.get(name, "") for name in _VARIABLES}
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= _SHORTEST_SECRET:
             text = text.replace(secret, "***")

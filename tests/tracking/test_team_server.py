@@ -12,10 +12,14 @@ from pathlib import Path
 import psutil
 import pytest
 import requests
+from mlflow.exceptions import MlflowException
+from mlflow.utils import credentials
 
+from fuzzy_rllib.cluster import job
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import Failure, RunOutcome
 from fuzzy_rllib.tracking.credentials import hide
+from fuzzy_rllib.tracking.server.accounts import Accounts
 from fuzzy_rllib.tracking.server.serving import _reachable
 from fuzzy_rllib.tracking.store import Store
 
@@ -128,6 +132,55 @@ def test_a_password_in_an_address_is_never_shown(address, password, closed_port)
         store = Store(tracking_uri=address)
         assert "s3cret" not in repr(vars(store))
         assert store.environment()["MLFLOW_TRACKING_PASSWORD"] == password.replace("%2F", "/")
+
+
+def test_an_at_sign_in_a_path_is_never_taken_for_a_login():
+    store = Store(tracking_uri="https://hub.example/user/ada@uni.example/proxy/5000")
+    assert (store.uri, store.login) == ("https://hub.example/user/ada@uni.example/proxy/5000", None)
+    for start in ("hub.example:8000", "[::1]:8000", "ada:s3cret@hub.example"):
+        with pytest.raises(InputError, match=r"^The address can be read in two ways"):
+            Store(tracking_uri=f"https://{start}/user/ada@uni.example/proxy/5000")
+
+
+@pytest.fixture
+def credentials_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / ".mlflow").mkdir()
+    (tmp_path / ".mlflow" / "credentials").write_text("[mlflow]\nmlflow_tracking_password = kept-in-a-file")
+
+
+def test_a_password_from_the_credentials_file_is_hidden_too(credentials_file):
+    Store(tracking_uri="http://team.example").environment()
+    assert hide("cannot use kept-in-a-file") == "cannot use ***"
+
+
+def test_a_job_sends_no_login_but_its_clients(credentials_file, closed_port, monkeypatch):
+    monkeypatch.setattr(credentials, "_get_credentials_path", credentials._get_credentials_path)  # to restore
+    store = Store(tracking_uri=f"http://127.0.0.1:{closed_port}")
+    with pytest.raises(InputError, match="does not answer"):
+        job._check_server(store)
+    assert store.environment() == {"MLFLOW_TRACKING_URI": store.uri}
+
+
+def test_no_account_chooses_where_the_server_keeps_files(team, name, tmp_path):
+    with pytest.raises(MlflowException, match="keeps all artifacts itself"):
+        team.store.client.create_experiment(name, artifact_location=str(tmp_path))
+
+
+def test_sharing_covers_the_sweeps_model_and_no_other_of_that_name(team, made_up):
+    admin, client = Accounts(team.store.uri_with_login()), team.store.client
+    admin.add("cleo", "password-of-cleo")
+    cleo = Store(tracking_uri=team.address.replace("://", "://cleo:password-of-cleo@")).open()
+    made_up.sweep(team.store, {"fuzzy": [8]}, name="namesake")
+    client.create_registered_model("namesake")
+    admin.share("namesake", "cleo")
+    with pytest.raises(InputError, match="does not let 'cleo'"):
+        cleo.post("registered-models/set-tag", name="namesake", key="by", value="cleo")
+    client.set_registered_model_tag("namesake", "fuzzy.format", "1")
+    admin.share("namesake", "cleo")
+    cleo.post("registered-models/set-tag", name="namesake", key="by", value="cleo")
+    assert client.get_registered_model("namesake").tags["by"] == "cleo"
+    admin.remove("cleo")
 
 
 def test_no_secret_reaches_the_record_a_log_or_a_process_list(

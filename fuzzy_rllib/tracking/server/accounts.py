@@ -1,15 +1,12 @@
 """Teammates' accounts on the team server, and sharing a sweep with one."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.tracking import layout
 from fuzzy_rllib.tracking.faults import Forbidden, Missing
 from fuzzy_rllib.tracking.store import Store
-
-if TYPE_CHECKING:
-    pass
 
 _SHORTEST_PASSWORD = 12  # MLflow's rule
 
@@ -64,17 +61,28 @@ class Accounts:
             raise InputError(f"There is no sweep named {sweep!r} at {self._remote.connection.address}.")
         if name not in self.names():
             raise InputError(f"There is no account {name!r}. The accounts are: {', '.join(self.names())}.")
-        resources, model = {"experiment": header.id}, layout.safe_name(sweep)
-        with suppress(Missing):
-            self._remote.get("registered-models/get", name=model)
-            resources["registered_model"] = model
         try:
-            for kind, resource in resources.items():
-                self._set_rights({"username": name, "resource_type": kind, "resource_id": resource}, revoke)
+            self._set_rights(name, "experiment", header.id, revoke)
         except Forbidden:
             raise InputError(f"Only an owner of {sweep!r}, or admin, may share it.") from None
+        model = layout.safe_name(sweep)
+        try:
+            if self._is_a_sweeps_model(model):
+                self._set_rights(name, "registered_model", model, revoke)
+        except Forbidden:
+            raise InputError(
+                f"The rights to the sweep are changed, but the model {model!r} belongs to the account that"
+                " first registered a winner. To change those too, repeat this as admin."
+            ) from None
 
-    def _set_rights(self, grant: dict[str, str], revoke: bool) -> None:
+    def _is_a_sweeps_model(self, model: str) -> bool:
+        with suppress(Missing):
+            tags = self._remote.get("registered-models/get", name=model)["registered_model"].get("tags", [])
+            return any(tag["key"] == layout.FORMAT for tag in tags)
+        return False
+
+    def _set_rights(self, name: str, kind: str, resource: str, revoke: bool) -> None:
+        grant = {"username": name, "resource_type": kind, "resource_id": resource}
         request, path = self._remote.connection.request, "/api/3.0/mlflow/users/permissions"
         with suppress(Missing):  # MLflow grants nothing on top of an earlier grant
             request("POST", f"{path}/revoke", json=grant)

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.tracking import layout
-from fuzzy_rllib.tracking.credentials import ADMIN_PASSWORD, hide
+from fuzzy_rllib.tracking.credentials import ADMIN_PASSWORD, hide, keep_secret
 from fuzzy_rllib.tracking.faults import is_full_disk
 from fuzzy_rllib.tracking.server import hosting
 
@@ -21,7 +21,7 @@ _PROXIED = "mlflow-artifacts:/"
 
 def build(database_url: str, artifacts: Path, first_password: Callable[[], str]) -> ASGIApp:
     """`first_password` is asked only while the database has no administrator."""
-    os.environ.pop(ADMIN_PASSWORD, None)
+    keep_secret(os.environ.pop(ADMIN_PASSWORD, None))
     os.environ |= {
         "_MLFLOW_SGI_NAME": "uvicorn",
         "MLFLOW_AUTH_CONFIG_PATH": str(Path(__file__).with_name("login.ini")),
@@ -74,8 +74,7 @@ class _TeamServer:
             await send(message)
 
         headers = Headers(scope=scope)
-        if urlsplit(headers.get("origin", "")).netloc == headers.get(
-            "host"
-        ):  # MLflow takes it for another site
+        from_own_page = urlsplit(headers.get("origin", "")).netloc == headers.get("host")
+        if from_own_page:  # MLflow takes it for another site
             scope = {**scope, "headers": [each for each in scope["headers"] if each[0] != b"origin"]}
         await self._app(scope, receive, send_marked)

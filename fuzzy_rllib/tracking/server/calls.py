@@ -8,6 +8,7 @@ from typing import Any
 
 from flask import request
 from mlflow.exceptions import MlflowException
+from mlflow.protos.service_pb2 import CreateExperiment
 from mlflow.server import auth, handlers
 from mlflow.store.tracking.dbmodels.models import SqlLatestMetric, SqlMetric
 from mlflow.utils.uri import validate_path_is_safe
@@ -25,6 +26,16 @@ def add_calls() -> None:
         path = f"/api/2.0/mlflow/{name}"
         auth.app.add_url_rule(path, view_func=handlers.catch_mlflow_exception(call), methods=["POST"])
         auth.BEFORE_REQUEST_VALIDATORS[path, "POST"] = check
+    auth.app.before_request(handlers.catch_mlflow_exception(_refuse_other_locations))
+
+
+def _refuse_other_locations() -> None:
+    """MLflow would keep an experiment's files in any folder or bucket that an account names."""
+    is_creation = request.method == "POST" and request.path.endswith("/mlflow/experiments/create")
+    if is_creation and handlers._get_request_message(CreateExperiment()).artifact_location:
+        raise MlflowException.invalid_parameter_value(
+            "This server keeps all artifacts itself. Leave out `artifact_location`."
+        )
 
 
 def _drop_metrics() -> dict[str, Any]:

@@ -43,6 +43,7 @@ def own_cluster(folder: Path, lock: int) -> Iterator[str]:
     if not folder.exists():
         _create(binaries, folder)
     log = folder.with_suffix(".log")
+    log.touch(0o600)  # it quotes failed statements, with their values
     words = [f"{binaries}/postgres", "-D", str(folder), "-h", "", "-p", "5432", "-k", f'"{folder}"']
     with (
         log.open("ab") as output,
