@@ -1,7 +1,7 @@
 """How closely one set of action values follows another. Arguments are [states, actions]."""
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy  # loads `special` on first use, so that planning does not
 
 TEMPERATURE = 2.0
 
@@ -13,7 +13,7 @@ def agrees(reference: np.ndarray, copy: np.ndarray) -> np.ndarray:
 
 def softened_kl(reference: np.ndarray, copy: np.ndarray) -> np.ndarray:
     """KL(reference || copy) in nats, between the softmaxes at `TEMPERATURE`, [states]."""
-    log_p, log_q = (log_softmax(values / TEMPERATURE, axis=1) for values in (reference, copy))
+    log_p, log_q = (scipy.special.log_softmax(values / TEMPERATURE, axis=1) for values in (reference, copy))
     return (np.exp(log_p) * (log_p - log_q)).sum(1)
 
 

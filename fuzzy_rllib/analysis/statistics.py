@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy  # loads `special` on first use, which most commands never come to
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr, stdtrit
 
 ALPHA = 0.05
 EXACT_UP_TO = 300
@@ -76,7 +76,8 @@ def mean_band(values: ArrayLike) -> tuple[Floats, Floats]:
     if count == 1:
         return sample[0], np.zeros_like(sample[0])
     offsets = sample - sample[0]  # equal values then give their own mean and a width of exactly zero
-    half_width = stdtrit(count - 1, 1 - ALPHA / 2) * offsets.std(axis=0, ddof=1) / math.sqrt(count)
+    quantile = scipy.special.stdtrit(count - 1, 1 - ALPHA / 2)
+    half_width = quantile * offsets.std(axis=0, ddof=1) / math.sqrt(count)
     return sample[0] + offsets.mean(axis=0), half_width
 
 
@@ -135,7 +136,7 @@ def _signed_ranks(differences: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np
 def _rank_sum_cdf(ranks: NDArray[np.int64], observed: int) -> float:
     """P(sum <= observed) when a fair coin decides whether each rank enters the sum."""
     if len(ranks) > EXACT_UP_TO:
-        return float(ndtr((2 * observed - ranks.sum()) / np.linalg.norm(ranks)))
+        return float(scipy.special.ndtr((2 * observed - ranks.sum()) / np.linalg.norm(ranks)))
     ways = np.zeros(observed + 1)
     ways[0] = 1.0
     for rank in ranks[ranks <= observed]:

@@ -3,6 +3,8 @@
 Exit status: 0 done; 1 a run failed or diverged; 2 bad input; 130 Ctrl-C.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -45,6 +47,9 @@ def _program(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
+    # Otherwise the collector searches torch's and MLflow's modules again and again, above all at exit.
+    gc.set_threshold(10_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="fuzzy-rllib")
     except InputError as error:

@@ -30,7 +30,7 @@ def quiet_environment(scratch: Path) -> dict[str, str]:
 
 def start_private_ray(cpus: int, scratch: Path) -> None:
     """In the driver, which ends if that Ray does: Tune would wait for it for ever."""
-    import ray
+    import ray._private.node
 
     def share_its_fate() -> None:
         while not (node := ray._private.worker._global_node):
@@ -40,6 +40,10 @@ def start_private_ray(cpus: int, scratch: Path) -> None:
         os._exit(1)
 
     threading.Thread(target=share_its_fate, daemon=True).start()
+    # The autoscaler, the reporter of usage and the forwarder of logs have no work here, and no setting of
+    # `ray.init` spares their start.
+    for starter in ("start_monitor", "start_api_server", "start_log_monitor"):
+        setattr(ray._private.node.Node, starter, lambda *_, **__: None)
     ray.init(
         address="local",
         num_cpus=cpus,

@@ -9,7 +9,7 @@ class Start:
 
     workers: int
     modules: list[str]
-    """What workers import while they wait for their first order."""
+    """What workers import before their first order, or while they wait for it."""
     directory: str = "."
     """Where workers work. On a cluster that is where each node has unpacked the job."""
 

@@ -1,5 +1,6 @@
 """What a Tune trial runs."""
 
+import gc
 import importlib
 import os
 import pickle
@@ -45,12 +46,23 @@ def run_trial(start: Start, heads_software: dict[str, str], config: dict[str, An
     os.chdir(_first_directory() / start.directory)  # wherever an earlier trial's code has gone
     sys.breakpointhook = _refuse_breakpoint  # Ray's own would wait for a remote debugger, unseen
     if config["parcel"]:
-        _run(config["parcel"].take(), heads_software)
-    for module in start.modules:
-        importlib.import_module(module)
+        _run(config["parcel"].take(), start, heads_software)
+    _import_for_good(*start.modules)
     while True:
         tune.report({})
         time.sleep(_STANDBY_INTERVAL)
+
+
+@cache
+def _import_for_good(*modules: str) -> None:
+    """Modules never become garbage, yet the collector would spend a quarter of the start on them."""
+    gc.disable()
+    try:
+        for module in modules:
+            importlib.import_module(module)
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def _refuse_breakpoint(*_: Any, **__: Any) -> None:
@@ -63,7 +75,7 @@ def _require(heads_software: dict[str, str]) -> None:
         raise RuntimeError(f"the node {node} has {odd[0]}, but the head has {odd[1]}; install the same")
 
 
-def _run(work: bytes, heads_software: dict[str, str]) -> None:
+def _run(work: bytes, start: Start, heads_software: dict[str, str]) -> None:
     unsent: list[Any] = []
     due = 0.0
 
@@ -77,6 +89,7 @@ def _run(work: bytes, heads_software: dict[str, str]) -> None:
 
     try:
         _require(heads_software)
+        _import_for_good(*start.modules)
         result = pickle.loads(work)(report)
     except (Exception, SystemExit) as error:  # another attempt would only raise it again
         result = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())

@@ -76,9 +76,9 @@ def _train(plan: Plan, code: UserCode, writer: SweepWriter, pool: Pool, progress
         progress.open(plan, missing, pool.workers)
         schedule = Schedule(plan, code, writer, progress)
         schedule.dispatch(pool)
-        if pool.busy:  # matplotlib and MLflow load now, not when all cores wait
-            import_module("fuzzy_rllib.report.page")
-            import_module("fuzzy_rllib.tracking.registry")
+        if pool.busy:  # matplotlib, MLflow and ONNX load now, not when all cores wait
+            for module in ("report.page", "tracking.registry", "deploy.pulling"):
+                import_module(f"fuzzy_rllib.{module}")
         schedule.finish(pool)
     finally:
         pool.stop()  # while the writer catches up

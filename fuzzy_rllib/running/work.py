@@ -80,7 +80,8 @@ def modules_to_preload(plan: Plan) -> list[str]:
     """What a worker should import ahead of its first cohort. Fixed controllers need no RLlib."""
     by_algorithm = {variant.settings["algorithm"]["name"]: variant.settings for variant in plan.variants}
     configs = [VariantSettings.model_validate(each).algorithm.config for each in by_algorithm.values()]
-    return [__name__, *(config.partition(":")[0] for config in configs if config)]
+    for_tracing = "torch._dynamo"
+    return [__name__, for_tracing, *(config.partition(":")[0] for config in configs if config)]
 
 
 def _modules(settings: dict[str, Any]) -> tuple[str, ...]:
