@@ -98,5 +98,6 @@ def test_ui_names_a_busy_port(store, command):
         status, _, error = command("ui", "--port", port, *store.flags)
     assert (status, error) == (
         2,
-        f"Error: Cannot listen on port {port}: address already in use. Choose another with --port.\n",
+        f"Error: Cannot listen on port {port} of 127.0.0.1: address already in use. Choose another with"
+        " --port.\n",
     )

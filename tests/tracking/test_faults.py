@@ -15,6 +15,7 @@ import pytest
 from mlflow.entities import ViewType
 
 from fuzzy_rllib.answers.winner import pick_winner
+from fuzzy_rllib.cli.sweep_views import print_ending
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.records import Snapshot
 from fuzzy_rllib.report import publishing
@@ -176,6 +177,14 @@ def test_ctrl_c_does_not_wait_for_a_server_that_is_away(team, network, made_up, 
         interrupted()
     run(team.store, made_up, name)
     assert_undisturbed(team.store, name)
+
+
+def test_an_outage_after_all_is_stored_costs_only_the_printed_comparison(closed_port, capsys):
+    summary = {"name": "demo", "runs": 1, "problems": [], "model": "models:/demo@champion"}
+    print_ending(summary, "demo.yaml", [], Store(tracking_uri=f"http://127.0.0.1:{closed_port}"))
+    output, errors = capsys.readouterr()
+    assert errors.startswith("The sweep is stored, but its comparison cannot be shown now.")
+    assert "fuzzy-rllib pull demo" in output
 
 
 def test_a_second_machine_is_refused_and_names_the_first(team, made_up, name, two_machines):
