@@ -76,6 +76,7 @@ class Host:
             ["unshare", "--net", "--mount", "--uts", "sh", "-c", "echo && read _"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            process_group=0,  # it must outlast Ctrl-C, to tell which processes to end
         )
         self._holder.stdout.readline()
         self.pid = self._holder.pid
