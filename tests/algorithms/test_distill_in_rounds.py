@@ -122,6 +122,25 @@ def test_simplifying_takes_out_exactly_what_is_idle():
     torch.testing.assert_close(student.contributions(obs).sum(1), student(obs))
 
 
+def test_each_trial_of_simplifying_sees_the_outputs_of_a_fresh_policy():
+    task, generator = describe(PENDULUM), torch.Generator().manual_seed(0)
+    student, fresh = (TSKSettings(rules=5).build(task).requires_grad_(False) for _ in range(2))
+    for values in student.parameters():
+        values.uniform_(-1, 1, generator=generator)
+    obs = torch.randn(100, 3, generator=generator)
+    targets, agreements = student(obs), []
+
+    def error():
+        fresh.load_state_dict(student.state_dict())
+        agreements.append(torch.equal(student(obs), fresh(obs)))
+        return (student(obs) - targets).square().mean().item()
+
+    simplify(student, error, 1e-3)
+    assert len(agreements) > 50
+    assert all(agreements)
+    assert not torch.equal(student(obs), targets)
+
+
 @pytest.mark.parametrize("env", [PENDULUM, DAMPER], ids=["continuous", "discrete"])
 def test_a_linear_teachers_gains_are_recovered(env):
     teacher = PIDSettings(kp=1, kd=0, ki=0.1) if env is PENDULUM else PIDSettings(kp=12, kd=3, ki=0)
