@@ -14,7 +14,7 @@ from fuzzy_rllib.deploy.recording import ONNX, STATES, Recording
 from fuzzy_rllib.deploy.rule_system import RuleSystem
 from fuzzy_rllib.deploy.templating import render
 from fuzzy_rllib.deploy.verification import verify
-from fuzzy_rllib.deploy.wording import MOST_CONDITIONS, notes, rule_texts
+from fuzzy_rllib.deploy.wording import MOST_CONDITIONS, named_sets, notes, rule_texts
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ def assemble(
 
 def _rules_page(manifest: Manifest, system: RuleSystem) -> str:
     telling = [
-        (group, [entry for entry in group.variables if len(entry.sets) > 1]) for group in system.groups
+        (group, [(entry, named) for entry in group.variables if (named := named_sets(entry))])
+        for group in system.groups
     ]
     sets = [(group, variables) for group, variables in telling if 0 < len(variables) <= MOST_CONDITIONS]
     return render("rules.md", manifest=manifest, notes=notes(system), rules=rule_texts(system), sets=sets)

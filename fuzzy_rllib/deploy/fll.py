@@ -8,7 +8,7 @@ import numpy as np
 from fuzzy_rllib.deploy.manifest import Manifest
 from fuzzy_rllib.deploy.rule_system import MIN_MEMBERSHIP, FuzzySet, RuleGroup, RuleSystem, Variable
 from fuzzy_rllib.deploy.templating import one_line
-from fuzzy_rllib.deploy.wording import notes
+from fuzzy_rllib.deploy.wording import ANY, notes
 from fuzzy_rllib.envs.task import ContinuousActions
 
 
@@ -29,7 +29,9 @@ def fll_text(manifest: Manifest, system: RuleSystem) -> str:
 
     def term(group: int, variable: Variable, each: FuzzySet) -> str:
         prefix = f"group{group} " if readers[variable.source] > 1 else ""
-        return _identifier(prefix + each.label.replace("any", "any value"))  # `any` is a keyword
+        if each.label == ANY:  # a keyword, and the one label that several sets can have
+            return _identifier(f"{prefix}any value {variable.sets.index(each) + 1}")
+        return _identifier(prefix + each.label)
 
     lines = [
         f"# {one_line(str(manifest.provenance))}",

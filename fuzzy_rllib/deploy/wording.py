@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from fuzzy_rllib.deploy.rule_system import Rule, RuleGroup, RuleSystem, Variable
+from fuzzy_rllib.deploy.rule_system import FuzzySet, Rule, RuleGroup, RuleSystem, Variable
 from fuzzy_rllib.envs.task import ContinuousActions, DiscreteActions
 
 _LABELS = {
@@ -67,6 +67,11 @@ def labels(centres: np.ndarray, ends: tuple[float, float]) -> list[str]:
         size = len(list(members))
         names += [f"{zones[zone]} {rank}" for rank in range(1, size + 1)] if size > 1 else [zones[zone]]
     return names
+
+
+def named_sets(variable: Variable) -> list[FuzzySet]:
+    """Those that rules mention. The others hold for every value, or for every rule alike."""
+    return [each for each in variable.sets if each.label != ANY] if len(variable.sets) > 1 else []
 
 
 def with_unit(value: float, unit: str) -> str:
@@ -145,7 +150,8 @@ def notes(system: RuleSystem) -> list[str]:
     )
     if any(len(group.rules) > 1 for group in system.groups):
         said.append(
-            "A label says where in its input's range a set is centred; sets that share one are numbered."
+            "A label says where a set is centred within the span that its input's sets are meant to cover; "
+            "sets that share one are numbered."
         )
     return said
 

@@ -230,7 +230,20 @@ def test_rules_read_in_the_inputs_own_names_and_units(make):
         "**IF** tank_pressure is low (near 90 kPa) **THEN**\n  - action = -9 + 0.1 · tank_pressure\n" in page
     )
     assert "**IF** tank_pressure is high (near 110 kPa) **THEN**\n  - action = -2\n" in page
-    assert "| tank_pressure (kPa) | low | 90 | 10 |" in page
+    assert "| tank_pressure (kPa) | low | 90 | 10 | 90 to 110 |" in page
+
+
+def test_sets_that_hold_for_any_value_are_unlisted_in_words_and_distinct_in_fll(make):
+    def by_hand(policy):
+        policy.centres[:] = torch.tensor([[-1.0], [0.0], [1.0]])
+        policy.log_widths[:] = torch.tensor([[sets.ANY_LOG_WIDTH], [sets.ANY_LOG_WIDTH], [0.0]])
+
+    made = make({"name": "tsk", "rules": 3}, "single", [Input(name="gap", range=(0, 2))], by_hand)
+    page = (made.folder / "rules.md").read_text()
+    assert page.endswith("|---|\n| gap | very high | 2 | 1 | 0 to 2 |\n")
+    terms = re.findall(r"term: (\w+) Gaussian", (made.folder / "policy.fll").read_text())
+    assert len(set(terms)) == len(terms) == 3
+    np.testing.assert_allclose(fuzzylite_outputs(made, made.states), made.expected(made.states), atol=1e-6)
 
 
 def test_a_table_of_commands_reads_as_commands(bundles):
