@@ -43,11 +43,12 @@ def explanation_page(probe: Probe, explanation: Explanation) -> str:
 
 
 def _surfaces(probe: Probe, explanation: Explanation) -> _Section:
-    medians = zip(explanation.inputs, explanation.surfaces[0].held, strict=True)
-    held = ", ".join(f"{name} {number(value)}" for name, value in medians)
+    medians = enumerate(zip(explanation.inputs, explanation.surfaces[0].held, strict=True))
+    shown = set.intersection(*(set(surface.inputs) for surface in explanation.surfaces))
+    held = ", ".join(f"{name} {number(value)}" for index, (name, value) in medians if index not in shown)
     sentences = [
         "Dots are recorded states" + (", and no rule covers what is hatched." if probe.rules else "."),
-        f"Inputs that are not shown stay at their medians: {held}.",
+        *([f"Inputs that are not shown stay at their medians: {held}."] if held else []),
     ]
     return _Section("Control surface", sentences, figures.surface_plots(probe, explanation.surfaces))
 

@@ -11,7 +11,7 @@ from fuzzy_rllib.deploy.decisions import Probe
 from fuzzy_rllib.deploy.explaining import Explanation
 from fuzzy_rllib.deploy.inference import Inference, memberships
 from fuzzy_rllib.deploy.rule_system import Variable
-from fuzzy_rllib.deploy.wording import action_names, choice_names
+from fuzzy_rllib.deploy.wording import action_names, choice_names, named_sets
 from fuzzy_rllib.envs.task import Input
 from fuzzy_rllib.report import style
 from fuzzy_rllib.report.explanation_tables import by_worth, deciding, firing_by_rule, influences
@@ -31,10 +31,10 @@ def membership_plots(probe: Probe, rules: Inference, obs: np.ndarray | None) -> 
     system, ends = rules.system, box(probe.policy.manifest, probe.visited)
     seen = rules.variables(probe.visited if obs is None else np.vstack([probe.visited, obs]))
     columns = [
-        (variable, values)
+        (variable.model_copy(update={"sets": named}), values)
         for group, x in zip(system.groups, seen, strict=True)
         for variable, values in zip(group.measured(), x.T, strict=True)
-        if len(variable.sets) > 1
+        if (named := named_sets(variable))
     ][:_MOST_PANELS]
     if not columns:
         return None

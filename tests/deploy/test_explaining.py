@@ -162,7 +162,9 @@ def test_a_gap_between_sets_is_found_also_without_the_plant(make, tmp_path):
         1 - 4 * (1 - edge) / np.ptp(made.states[:64]), abs=0.03
     )
     assert "No episode was played" in explained["notes"][-1]
-    assert "<script>" not in (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text()
+    assert "<script>" not in page
+    assert "stay at their medians" not in page  # its one input is shown
 
 
 @pytest.mark.parametrize(
