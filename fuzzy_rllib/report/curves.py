@@ -36,6 +36,8 @@ def learning_curves(study: Study) -> Iterator[Exhibit]:
                 "The mean over seeds, inside its 95% interval. Steps and updates are different costs, so both"
                 " are shown. A seed that diverged stays at its last value."
             )
+            if any(variant.teacher for variant in study.sweep.plan.variants):
+                caption += " A student's costs leave out its teacher's; its curve has no point in imitation."
             caption += style.omission_note(len(study.colours))
             yield _exhibit(study, shown, panels, f"curves{suffix}", "Validation score in training", caption)
         if others := [key for key in keys if key.startswith("train/")][:_MOST_TRAINING_PANELS]:
