@@ -1,5 +1,5 @@
 # A node of a cluster, head or worker. From the root of a clone:
-#   docker build -f cluster/Dockerfile -t fuzzy-rllib:0.1.0 .
+#   docker build -f cluster/Dockerfile -t fuzzy-rllib:0.2.0 .
 # For libraries or data files that your environments need, build an image of your own on top.
 FROM python:3.11-slim-bookworm
 

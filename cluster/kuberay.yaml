@@ -34,7 +34,7 @@ spec:
           runAsNonRoot: true
         containers:
           - name: ray-head
-            image: &image fuzzy-rllib:0.1.0
+            image: &image fuzzy-rllib:0.2.0
             env: *token
             ports:
               - {name: gcs, containerPort: 6379}
