@@ -36,9 +36,9 @@ def timed(advance: Advance, workload: Workload, seeds: int) -> Cost:
     """In processor time, which other load moves less than it does the clock."""
 
     def seconds(steps: int) -> float:
-        before = _processor_seconds()
+        before = processor_seconds()
         advance(steps)
-        return _processor_seconds() - before
+        return processor_seconds() - before
 
     warm_up = seconds(workload.warm_up_steps)
     spell = median(seconds(workload.timed_steps) for _ in range(workload.spells))
@@ -46,7 +46,7 @@ def timed(advance: Advance, workload: Workload, seeds: int) -> Cost:
     return Cost(spell / workload.timed_steps / seeds, warm_up, megabytes)
 
 
-def _processor_seconds() -> float:
+def processor_seconds() -> float:
     """Of all threads, and of the compilers that have ended."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     return time.process_time() + children.ru_utime + children.ru_stime
