@@ -12,6 +12,7 @@ from functools import partial
 from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -34,7 +35,7 @@ _AGENTS_PORTS = [
     "metrics-export-port",
     "runtime-env-agent-port",
 ]
-_START_SECONDS = 180  # Ray's own 30 are too few for a crowded machine
+_START_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -139,7 +140,7 @@ def _serve(command: Connection, scratch: Path) -> None:
     host, arguments = command.recv()
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(host)  # in this process alone
     ray._private.services.node_ip_address_from_perspective = lambda *_: host  # would aim a socket at 8.8.8.8
-    ray._private.services.get_node = partial(_patiently, ray._private.services.get_node)
+    _be_patient()
     scripts.get_ray_client_dependency_error = ImportError  # no option turns Ray Client's open port off
     try:
         scripts.start.main([*arguments, f"--temp-dir={scratch}"], standalone_mode=False)
@@ -152,6 +153,24 @@ def _serve(command: Connection, scratch: Path) -> None:
     else:
         command.send(None)
         os.wait()  # for any of Ray's processes
+
+
+def _be_patient() -> None:
+    """No setting reaches Ray's 30 s for a node to register, or its 15 s for an agent to tell its port."""
+    import ray
+
+    services, start_raylet = ray._private.services, ray._private.node.Node.start_raylet
+
+    def with_the_port_told(node: Any, *arguments: Any, **keywords: Any) -> None:
+        name, port = (
+            ray._raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
+            node._ray_params.dashboard_agent_listen_port,
+        )
+        ray._raylet.persist_port(node.get_session_dir_path(), node._node_id, name, port)
+        start_raylet(node, *arguments, **keywords)
+
+    ray._private.node.Node.start_raylet = with_the_port_told
+    services.get_node = partial(_patiently, services.get_node)
 
 
 def _patiently(find_node: Callable[..., object], *arguments: object) -> object:
