@@ -3,9 +3,9 @@ name: compact_cartpole
 env: CartPole-v1
 seeds: 10
 compile: false
-algorithm: {name: ppo, updates: 2048, epochs: 1, lr: 0.02}
+algorithm: {name: ppo, updates: 2048, epochs: 2, lr: 0.02, entropy_weight: 0.02}
 policy: {name: tsk, rules: 2}
-evaluation: {episodes: 100, validation_episodes: 100, validations: 16}
+evaluation: {episodes: 100, validation_episodes: 100, validations: 8}
 variants:
   fuzzy:
   linear: {policy: {rules: 1}}
