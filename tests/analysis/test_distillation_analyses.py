@@ -151,7 +151,7 @@ def test_association_is_pooled_and_within_seeds():
 def test_the_report_draws_every_analysis(tables):
     runs = [SimpleNamespace(variant="$student$", seed=seed) for seed in (5, 6)]
     plan = SimpleNamespace(variants=[SimpleNamespace(name="$student$")], select=SimpleNamespace(metric="mae"))
-    sweep = SimpleNamespace(plan=plan, runs=lambda: runs, tables=lambda run: tables)
+    sweep = SimpleNamespace(plan=plan, runs=lambda: runs, tables=lambda variant: {5: tables, 6: tables})
     with style.drawing():
         exhibits = {exhibit.name: exhibit for exhibit in Study(sweep, None).exhibits()}
         assert b"error (m)" in style.as_svg(exhibits["disagreement-map-1"].figure)
