@@ -57,7 +57,11 @@ def test_the_report_gives_shares_of_pd_and_draws_each_link_in_each_condition():
         plan=make_plan("two_link_arm"),
         runs=lambda variant=None: [run for run in runs if variant in (None, run.variant)],
         tables=lambda variant: {run.seed: tables[variant] for run in runs if run.variant == variant},
-        curve=lambda run: [CurvePoint(run.seed, 0, 0, {"train/rules_1": 3, "train/rules_2": 4 + run.seed})],
+        curves=lambda variant: {
+            run.seed: [CurvePoint(run.seed, 0, 0, {"train/rules_1": 3, "train/rules_2": 4 + run.seed})]
+            for run in runs
+            if run.variant == variant
+        },
     )
     with style.drawing():
         exhibits = {exhibit.name: exhibit for exhibit in Study(sweep, None).exhibits()}

@@ -31,7 +31,6 @@ STRICT = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wconversion"
 SMALL = {"hidden": [6, 5], "rules": 3, "consequent_std": 0.1}
 IN_FLL = [
     ({"name": "tsk", "rules": 4}, "discrete"),
-    ({"name": "tsk", "rules": 3, "output": "command"}, "discrete"),
     ({"name": "tsk", "rules": 1}, "continuous"),
     ({"name": "tsk", "rules": 1, "order": 0}, "discrete"),
     ({"name": "tsk", "rules": 5, "sets": "triangular"}, "continuous"),
@@ -42,6 +41,7 @@ IN_FLL = [
     ({"name": "fql"}, "continuous"),
     ({"name": "fql", "memberships": 2}, "discrete"),
     ({"name": "dfql", "discrete": True, "levels": 5}, "continuous"),
+    ({"name": "tsk", "rules": 3, "output": "command"}, "discrete"),
 ]
 BEYOND_FLL = [
     ({"name": "anfis", **SMALL}, "discrete"),
