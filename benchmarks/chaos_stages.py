@@ -67,7 +67,7 @@ class Stage(ABC):
 
     def training(self) -> list[tuple[Host, int]]:
         """The workers that are inside the plant now, with their process ids."""
-        pulses = [(host, pulse) for host in self.workers for pulse in host.home.glob("pulse-*")]
+        pulses = self._pulses()
         beating = [(host, int(pulse.name[6:])) for host, pulse in pulses if _changed(pulse) > time.time() - 1]
         return [(host, pid) for host, pid in beating if psutil.pid_exists(pid)]
 
@@ -89,6 +89,11 @@ class Stage(ABC):
         wait_for(lambda: not self.driver(), "the driver's end")
         self.ended()
         wait_for(lambda: not self.leftovers(), "the end of the driver's processes", seconds=120)
+        for _, pulse in self._pulses():  # or their last second would pass for the next attempt's training
+            pulse.unlink()
+
+    def _pulses(self) -> list[tuple[Host, Path]]:
+        return [(host, pulse) for host in self.workers for pulse in host.home.glob("pulse-*")]
 
     def unfinished_snapshots(self, since: float = 0) -> list[Path]:
         return [
