@@ -12,7 +12,7 @@ demo: install ## Install, then train and compare the quickstart sweep
 install: $(VENV)/.installed ## Make a virtual environment with the versions that CI tests
 
 test: $(VENV)/.installed-tools ## Install, then run the tests
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: $(VENV)/.installed-tools ## Check style, types and the rules on imports
 	$(BIN)/ruff check .

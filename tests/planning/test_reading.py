@@ -102,7 +102,7 @@ def test_names_stay_as_typed(plan_of, name):
         ("name: !!python/name:os.getcwd", ["Tags are not read"]),
         ("seeds: *nowhere", ["line 1", "nowhere"]),
         ("seeds: &self [*self]", ["alias holds itself"]),
-        ("seeds: " + "[" * 600, ["nested too deeply"]),
+        ("seeds: " + "[" * 1200, ["nested too deeply"]),  # also after Inductor has raised the recursion limit
         ("seeds: " + "9" * 5000, ["`seeds`"]),
         ("name: a\nseeds: \x07", ["line 2", "control character"]),
         ("#" * 1_000_001, ["limit is 1,000,000"]),
