@@ -129,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help="by default all")
     parser.add_argument("--cpus", type=int, default=min(joblib.cpu_count(), 4))
-    parser.add_argument("--env-steps", type=int, default=204_800, help="of a long cohort")
+    parser.add_argument("--env-steps", type=int, default=409_600, help="of a long cohort")
     arguments = parser.parse_args()
     if not (parts := set(arguments.parts or PARTS)) <= set(PARTS):
         parser.error(f"the parts are {', '.join(PARTS)}")
