@@ -30,7 +30,6 @@ from gymnasium.envs.classic_control import CartPoleEnv
 from timing import processor_seconds
 
 import fuzzy_rllib
-from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import build_algorithm, repeatable_arithmetic
 from fuzzy_rllib.envs.array_plant import State
 from fuzzy_rllib.envs.classic_arrays import ArrayCartPole
@@ -110,7 +109,7 @@ def step_microseconds(algorithm: str, policy: dict[str, Any], env: dict[str, Any
     sections = {"env": env, "policy": policy, "algorithm": {"name": algorithm, **STRETCHES[algorithm]}}
     settings = VariantSettings.model_validate(sections)
     task = measure_ranges(describe(settings.env), settings.env)
-    cohort = CohortSpec(settings.env, task, settings.algorithm, settings.policy, SEEDS, stages=2)
+    cohort = settings.cohort(task, SEEDS, stages=2)
     trainer = build_algorithm(cohort)
     with repeatable_arithmetic(), closing(trainer.runner.envs):
         trainer.train()

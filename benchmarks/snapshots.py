@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import build_algorithm, repeatable_arithmetic
 from fuzzy_rllib.envs.describing import describe
 from fuzzy_rllib.sweep.variant import VariantSettings
@@ -34,7 +33,7 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
 def measure(algorithm_settings: dict[str, Any], policy: str) -> str:
     sections = {"env": "CartPole-v1", "algorithm": algorithm_settings, "policy": {"name": policy}}
     settings = VariantSettings.model_validate(sections)
-    cohort = CohortSpec(settings.env, describe(settings.env), settings.algorithm, settings.policy, SEEDS)
+    cohort = settings.cohort(describe(settings.env), SEEDS)
     algorithm: Any = build_algorithm(cohort)
     algorithm.iterate()
     if hasattr(algorithm, "replay"):

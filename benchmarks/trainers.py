@@ -44,18 +44,10 @@ DQN = Workload(
 def cohort(settings: Any, task: Any, seeds: int) -> Advance:
     import torch
 
-    from fuzzy_rllib.algorithms.spec import CohortSpec
     from fuzzy_rllib.algorithms.training import build_algorithm
 
     torch.set_flush_denormal(True)  # as in a sweep
-    spec = CohortSpec(
-        settings.env,
-        task,
-        settings.algorithm,
-        settings.policy,
-        list(range(seeds)),
-        compiled=settings.compiled,
-    )
+    spec = settings.cohort(task, list(range(seeds)))
     algorithm = build_algorithm(spec)
 
     def advance(steps: int) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from fuzzy_rllib.algorithms.snapshots import Resuming
-from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.algorithms.training import repeatable_arithmetic, train
 from fuzzy_rllib.algorithms.validation import Trained
 from fuzzy_rllib.analysis import registry as analyses
@@ -93,9 +92,7 @@ def _train(
 ) -> None:
     task = measure_ranges(describe(settings.env), settings.env)
     seeds, stages = [run.seed for run in runs], settings.evaluation.validations
-    cohort = CohortSpec(
-        settings.env, task, settings.algorithm, settings.policy, seeds, teachers, stages, settings.compiled
-    )
+    cohort = settings.cohort(task, seeds, teachers=teachers, stages=stages)
     trainings = train(cohort, settings.evaluation, on_points, resuming, report=on_points)
     for run, trained in zip(runs, trainings, strict=True):
         if trained.stopped_by is None or isinstance(trained.stopped_by, Diverged):

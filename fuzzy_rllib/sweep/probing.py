@@ -51,14 +51,7 @@ class Pace:
 def probe(settings: VariantSettings, seeds: int) -> Pace:
     """The user's modules must be importable. Raises what they raise."""
     task = measure_ranges(describe(settings.env), settings.env)
-    cohort = CohortSpec(
-        settings.env,
-        task,
-        settings.algorithm,
-        settings.policy,
-        list(range(seeds)),
-        compiled=settings.compiled,
-    )
+    cohort = settings.cohort(task, list(range(seeds)))
     with closing(make_env(settings.env)) as env:
         limits = [settings.env.evaluation_step_limit, env.spec and env.spec.max_episode_steps]
     with repeatable_arithmetic():

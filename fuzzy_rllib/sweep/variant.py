@@ -6,8 +6,10 @@ from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from fuzzy_rllib.algorithms.base import AlgorithmSettings
 from fuzzy_rllib.algorithms.registry import ALGORITHMS
+from fuzzy_rllib.algorithms.spec import CohortSpec
 from fuzzy_rllib.analysis.settings import EvaluationSettings
 from fuzzy_rllib.envs.settings import EnvSettings
+from fuzzy_rllib.envs.task import Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
 from fuzzy_rllib.policies.registry import POLICIES, policy_class
@@ -41,6 +43,10 @@ class VariantSettings(Settings):
     @classmethod
     def _with_the_policys_defaults(cls, algorithm: AlgorithmSettings, info: ValidationInfo) -> Any:
         return algorithm.for_policy(info.data["policy"]) if "policy" in info.data else algorithm
+
+    def cohort(self, task: Task, seeds: list[int], **more: Any) -> CohortSpec:
+        """What an algorithm needs to train these seeds. `more` are further fields of `CohortSpec`."""
+        return CohortSpec(self.env, task, self.algorithm, self.policy, seeds, compiled=self.compiled, **more)
 
 
 def section_class(layer: Layer, section: str, fallback: str = "") -> type[Settings]:

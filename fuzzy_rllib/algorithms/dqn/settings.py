@@ -10,6 +10,7 @@ from fuzzy_rllib.algorithms.penalties import PenaltySettings
 from fuzzy_rllib.envs.task import DiscreteActions, Task
 from fuzzy_rllib.errors import InputError
 from fuzzy_rllib.policies.base import PolicySettings
+from fuzzy_rllib.policies.tsk import TSKSettings
 from fuzzy_rllib.settings import Count, CountFromZero, Fraction, Positive
 
 
@@ -48,7 +49,7 @@ class QLearningSettings(PenaltySettings, GradientSettings):
     def check(self, task: Task, policy: PolicySettings) -> None:
         if not isinstance(task.actions, DiscreteActions):
             raise InputError("DQN needs discrete actions, and this environment's are continuous; use `ppo`")
-        if getattr(policy, "output", None) == "command" and policy.name == "tsk":
+        if isinstance(policy, TSKSettings) and policy.output == "command":
             raise InputError("DQN learns a value for each action, which `output: command` cannot hold")
         super().check(task, policy)
         self.penalty(task)
